@@ -1,0 +1,26 @@
+BIN := .venv/bin
+PACKAGES := common engine jobs recipe speech workflow
+
+.PHONY: test lint format venv
+
+test: venv
+	$(BIN)/pytest
+
+lint: venv build/typing
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy $(PACKAGES:%=-p dimflow.%) -p sisyphus -p config
+	PYTHONPATH=build/typing $(BIN)/lint-imports
+
+format: venv
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+venv:
+	@scripts/ensure-venv
+
+# mypy and editors do not follow the package mapping in pyproject.toml, but they do follow links.
+build/typing: Makefile
+	rm -rf $@ && mkdir -p $@/dimflow
+	ln -s $(PACKAGES:%=../../../%) $@/dimflow/
+	ln -s ../../workflow/embedded $@/sisyphus

@@ -1,0 +1,1 @@
+"""What several parts of dimflow need: errors, atomic files and text reading."""

@@ -1,0 +1,38 @@
+"""Atomic writing: a reader sees the old file or the whole new one, whenever the writer dies."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+StrPath = str | os.PathLike[str]
+
+
+def scratch_name(path: StrPath) -> Path:
+    """An unused hidden name beside `path`, from which a rename is atomic."""
+    target = Path(path)
+    return target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.partial")
+
+
+@contextmanager
+def atomic_path(path: StrPath, *, durable: bool = True) -> Iterator[Path]:
+    """Yield a scratch name to write, and move it to `path` if the block succeeds.
+
+    A `durable` file reaches the disk before it gets its name, so it also survives a power cut.
+    """
+    scratch = scratch_name(path)
+    scratch.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        yield scratch
+        if durable:
+            with open(scratch, "rb") as file:
+                os.fsync(file.fileno())
+        os.replace(scratch, path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: StrPath, text: str, *, durable: bool = True) -> None:
+    with atomic_path(path, durable=durable) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="")
