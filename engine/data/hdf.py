@@ -1,0 +1,128 @@
+"""RETURNN's HDF5 dataset files: all sequences of a key back to back, and a table of their lengths."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from dimflow.common.errors import ConfigError, InputError
+from dimflow.common.files import StrPath, atomic_path
+from dimflow.engine.data.dataset import Arrays, Dataset, Stream, Transform
+
+_CHUNK_BYTES = 64 * 1024  # Sequences are read in random order, and each read fetches whole chunks.
+
+
+class HDFDataset(Dataset):
+    """The sequences of several files. Only tags and lengths are held in memory."""
+
+    def __init__(
+        self, *, files: Sequence[StrPath], seq_ordering: str = "default", transforms: Sequence[Transform] = ()
+    ) -> None:
+        if not isinstance(files, list | tuple) or not files:
+            raise ConfigError(f'the "files" of an HDFDataset are a list of paths, not {files!r}')
+        self._files = [_HDFFile(os.fspath(path)) for path in files]
+        first = self._files[0]
+        super().__init__(
+            first.path + " and others" * (len(files) > 1), seq_ordering=seq_ordering, transforms=transforms
+        )
+        for file in self._files:
+            if file.frame_shapes != first.frame_shapes:
+                raise InputError(
+                    f"{file.path} holds frames of {file.frame_shapes}, but {first.path} {first.frame_shapes}"
+                )
+        self._starts = np.cumsum([0, *(len(file.tags) for file in self._files)])
+        self.tags = [tag for file in self._files for tag in file.tags]
+        self.streams = {
+            key: Stream(np.concatenate([np.diff(file.offsets[key]) for file in self._files]), shape)
+            for key, shape in first.frame_shapes.items()
+        }
+
+    def read(self, index: int, keys: Sequence[str]) -> Arrays:
+        file, place = self._locate(index)
+        try:
+            return {key: file.arrays[key][file.offsets[key][place] : file.offsets[key][place + 1]] for key in keys}
+        except OSError as error:
+            raise InputError(f"{self.describe(index)} cannot be read: {error}") from None
+
+    def describe(self, index: int) -> str:
+        return f'{self._locate(index)[0].path}: sequence "{self.tags[index]}"'
+
+    def _locate(self, index: int) -> tuple["_HDFFile", int]:
+        number = int(np.searchsorted(self._starts, index, side="right")) - 1
+        return self._files[number], index - int(self._starts[number])
+
+
+class _HDFFile:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        if not os.path.isfile(path):
+            raise InputError(f"{path}: there is no such HDF file")
+        try:
+            file = h5py.File(path, "r", locking=False)  # Network file systems often refuse HDF5's locks.
+            self.arrays = {"data": file["inputs"]} if "inputs" in file else {}
+            self.arrays |= dict(sorted(file.get("targets/data", {}).items()))
+            self.tags: list[str] = file["seqTags"].asstr("utf-8")[:].tolist()
+            lengths = np.asarray(file["seqLengths"], np.int64)
+        except (OSError, KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{path}: not a readable HDF dataset: {error}") from None
+        if lengths.ndim != 2 or len(lengths) != len(self.tags) or lengths.shape[1] < len(self.arrays):
+            raise InputError(
+                f"{path}: seqLengths has the shape {lengths.shape}, "
+                f"but there are {len(self.tags)} sequences and the keys {list(self.arrays)}"
+            )
+        self.frame_shapes = {key: tuple(array.shape[1:]) for key, array in self.arrays.items()}
+        self.offsets = {key: np.cumsum(np.append(0, lengths[:, column])) for column, key in enumerate(self.arrays)}
+        for key, array in self.arrays.items():
+            if (cut := np.flatnonzero(self.offsets[key][1:] > len(array))).size:
+                raise InputError(f'{path}: "{key}" ends after {len(array)} frames, in sequence "{self.tags[cut[0]]}"')
+
+
+@dataclass(frozen=True)
+class StreamFormat:
+    """A key to write: float32 frames of `dim` values, or int32 labels below `dim`."""
+
+    dim: int
+    sparse: bool = False
+
+
+def write_hdf(path: StrPath, formats: Mapping[str, StreamFormat], sequences: Iterable[tuple[str, Arrays]]) -> None:
+    """Write tagged sequences as they come, holding only their tags and lengths in memory."""
+    keys = sorted(formats, key=lambda key: (key != "data", key))
+    with atomic_path(path) as scratch, h5py.File(scratch, "w", locking=False) as file:
+        arrays = {key: _create_array(file, key, formats[key]) for key in keys}
+        tags, lengths = [], []
+        for tag, sequence in sequences:
+            tags.append(tag)
+            lengths.append([_append(arrays[key], sequence[key]) for key in keys])
+        file.create_dataset("seqTags", data=tags, shape=len(tags), dtype=h5py.string_dtype())
+        table = np.array(lengths, np.int32).reshape(-1, len(keys))
+        # Without targets, RETURNN still expects a column for them.
+        file["seqLengths"] = np.repeat(table, 2, axis=1) if keys == ["data"] else table
+        file.attrs.update(numSeqs=len(tags), numTimesteps=len(arrays[keys[0]]), numDims=1)
+
+
+def _create_array(file: h5py.File, key: str, stream: StreamFormat) -> h5py.Dataset:
+    if key == "data":
+        file.attrs.update(inputPattSize=stream.dim, numLabels=stream.dim)
+    else:
+        file.require_group("targets/size").attrs[key] = [stream.dim, 1 if stream.sparse else 2]
+        file.create_dataset(f"targets/labels/{key}", shape=0, dtype="S1")
+    frame = () if stream.sparse else (stream.dim,)
+    return file.create_dataset(
+        "inputs" if key == "data" else f"targets/data/{key}",
+        shape=(0, *frame),
+        maxshape=(None, *frame),
+        chunks=(max(_CHUNK_BYTES // 4 // (1 if stream.sparse else stream.dim), 1), *frame),
+        dtype="int32" if stream.sparse else "float32",
+    )
+
+
+def _append(array: h5py.Dataset, frames: NDArray[Any]) -> int:
+    start = len(array)
+    array.resize(start + len(frames), axis=0)
+    array[start:] = frames
+    return len(frames)

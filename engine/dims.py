@@ -1,0 +1,182 @@
+"""Dims: immutable names for axes, and the arithmetic that derives one from another."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+from dimflow.common.errors import ConfigError
+
+Kind = Literal["batch", "spatial", "feature"]
+Operator = Literal["+", "-", "*", "ceil_div"]
+_MAX_NAME_LENGTH = 120
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dim:
+    """A named axis, or an expression of such. `size` is None where it varies from sequence to sequence.
+
+    Dims are equal when they are built alike: leaves from the same name and size, expressions from equal operands.
+    A dim holds no lengths; those travel with each `Tensor`.
+    """
+
+    name: str
+    size: int | None = None
+    kind: Kind = "spatial"
+    operator: Operator | None = None
+    operands: tuple[Dim | int, ...] = ()
+    _digest: bytes = field(init=False)  # Stands for the whole expression, so comparing never walks it.
+
+    def __post_init__(self) -> None:
+        if self.size is not None and (not isinstance(self.size, int) or self.size < 0):
+            raise ConfigError(f'the size of dim "{self.name}" must be None or an int of at least 0, not {self.size!r}')
+        parts = [part._digest if isinstance(part, Dim) else part for part in self.operands] or [self.name, self.size]
+        digest = hashlib.blake2b(repr([self.operator, self.is_batch, *parts]).encode(), digest_size=16).digest()
+        object.__setattr__(self, "_digest", digest)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Dim) and self._digest == other._digest
+
+    def __hash__(self) -> int:
+        return hash(self._digest)
+
+    def __repr__(self) -> str:
+        return self.name if self.size is None else f"{self._as_operand()}({self.size})"
+
+    def __deepcopy__(self, memo: object) -> Dim:
+        return self
+
+    @property
+    def is_batch(self) -> bool:
+        return self.kind == "batch"
+
+    @property
+    def is_static(self) -> bool:
+        return self.size is not None
+
+    @property
+    def static_size(self) -> int:
+        if self.size is None:
+            raise ConfigError(f"the dim {self} must have a fixed size here, but it varies")
+        return self.size
+
+    def __add__(self, other: Dim | int) -> Dim:
+        if isinstance(other, int) and other < 0:
+            return self - -other
+        return _associative("+", self, other)
+
+    def __mul__(self, other: Dim | int) -> Dim:
+        if isinstance(other, int) and other < 0:
+            raise ConfigError(f"cannot multiply the dim {self} by the negative number {other}")
+        return _associative("*", self, other)
+
+    def __radd__(self, other: int) -> Dim:
+        return self + other
+
+    def __rmul__(self, other: int) -> Dim:
+        return self * other
+
+    def __sub__(self, other: Dim | int) -> Dim:
+        """Lengths stop at 0, so `(T + 2) - 2` is `T`, while `(T - 2) + 2` is not."""
+        if isinstance(other, Dim):
+            return _expression("-", self, other)
+        if other <= 0:
+            return self + -other
+        if constant := self._constant("+"):
+            return constant[0] + (constant[1] - other)
+        if constant := self._constant("-"):
+            return _expression("-", constant[0], constant[1] + other)
+        return _expression("-", self, other)
+
+    def __floordiv__(self, divisor: int) -> Dim:
+        return (self - (divisor - 1)).ceil_div(divisor)
+
+    def ceil_div(self, divisor: int) -> Dim:
+        if divisor < 1:
+            raise ConfigError(f"cannot divide the dim {self} by {divisor}")
+        if divisor == 1:
+            return self
+        if constant := self._constant("ceil_div"):
+            return _expression("ceil_div", constant[0], constant[1] * divisor)
+        if (constant := self._constant("*")) and constant[1] % divisor == 0:
+            return constant[0] * (constant[1] // divisor)
+        return _expression("ceil_div", self, divisor)
+
+    def _constant(self, operator: Operator) -> tuple[Dim, int] | None:
+        """Take this apart, if it is `dim <operator> int`."""
+        if self.operator != operator or not isinstance(self.operands[-1], int):
+            return None
+        rest = self.operands[:-1]
+        return rest[0] if len(rest) == 1 and isinstance(rest[0], Dim) else _expression(operator, *rest), self.operands[
+            -1
+        ]
+
+    def _as_operand(self) -> str:
+        return self.name if self.operator in (None, "ceil_div") else f"({self.name})"
+
+
+batch_dim = Dim("batch", kind="batch")
+
+
+def SpatialDim(name: str, size: int | None = None) -> Dim:
+    return Dim(name, size, "spatial")
+
+
+def FeatureDim(name: str, size: int | None) -> Dim:
+    return Dim(name, size, "feature")
+
+
+# One size formula serves ints, Dims and length tensors if it is written with `+`, `*` and these two.
+Size = TypeVar("Size")
+
+
+def minus(size: Size, amount: Any) -> Size:
+    """`size - amount`, but at least 0."""
+    difference: Any = size - amount
+    result: Size = difference if isinstance(difference, Dim) else (difference + abs(difference)) // 2
+    return result
+
+
+def ceil_div(size: Size, divisor: int) -> Size:
+    number: Any = size
+    result: Size = number.ceil_div(divisor) if isinstance(number, Dim) else (number + divisor - 1) // divisor
+    return result
+
+
+def _associative(operator: Literal["+", "*"], left: Dim, right: Dim | int) -> Dim:
+    """A flat sum or product with its constant last. Dims keep their order, which is that of their contents."""
+    terms: list[Dim | int] = []
+    for side in (left, right):
+        terms += side.operands if isinstance(side, Dim) and side.operator == operator else [side]
+    dims = [term for term in terms if isinstance(term, Dim)]
+    numbers = [int(term) for term in terms if not isinstance(term, Dim)]
+    constant, neutral = (sum(numbers), 0) if operator == "+" else (math.prod(numbers), 1)
+    if constant != neutral:
+        return _expression(operator, *dims, constant)
+    return dims[0] if len(dims) == 1 else _expression(operator, *dims)
+
+
+def _expression(operator: Operator, *operands: Dim | int) -> Dim:
+    names = [part._as_operand() if isinstance(part, Dim) else str(part) for part in operands]
+    name = f"ceil({names[0]}/{names[1]})" if operator == "ceil_div" else operator.join(names)
+    if len(name) > _MAX_NAME_LENGTH:
+        name = f"{name[: _MAX_NAME_LENGTH // 2]}...{name[-_MAX_NAME_LENGTH // 2 :]}"
+    sizes = [part.size if isinstance(part, Dim) else part for part in operands]
+    known = [size for size in sizes if size is not None]
+    kinds = {part.kind for part in operands if isinstance(part, Dim)}
+    kind: Kind = "batch" if "batch" in kinds else "feature" if "feature" in kinds else "spatial"
+    size = apply_operator(operator, *known) if len(known) == len(sizes) else None
+    return Dim(name, size, kind, operator, operands)
+
+
+def apply_operator(operator: Operator, first: Size, *others: Any) -> Size:
+    """What an expression's operator makes of ints, Dims or length tensors."""
+    if operator == "-":
+        return minus(first, *others)
+    if operator == "ceil_div":
+        return ceil_div(first, *others)
+    for other in others:
+        first = first + other if operator == "+" else first * other
+    return first

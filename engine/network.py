@@ -1,0 +1,40 @@
+"""What the trainer and the search need of a network, however it is written."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import tensorflow as tf
+
+from dimflow.engine.scope import Scope
+from dimflow.engine.tensor import Tensor
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A loss summed over a batch. `total / count` is the score that is logged."""
+
+    total: tf.Tensor
+    count: tf.Tensor
+    scale: float = 1.0
+    normalized: bool = False
+
+    @property
+    def objective(self) -> tf.Tensor:
+        return self.scale * (tf.math.divide_no_nan(self.total, self.count) if self.normalized else self.total)
+
+
+@dataclass(frozen=True)
+class NetworkOutput:
+    output: Tensor | None = None
+    logits: Tensor | None = None  # If `output` is a softmax: its input, from which logarithms are exact.
+    losses: Mapping[str, Loss] = field(default_factory=dict)
+
+    @property
+    def objective(self) -> tf.Tensor:
+        """The scalar that training minimises."""
+        return tf.add_n([tf.zeros([]), *(loss.objective for loss in self.losses.values())])
+
+
+class Network(Protocol):
+    def __call__(self, scope: Scope, inputs: Mapping[str, Tensor], *, with_losses: bool) -> NetworkOutput: ...

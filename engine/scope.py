@@ -1,0 +1,55 @@
+"""What a network can ask for while it runs: its parameters by name, random seeds, and whether it is training."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import tensorflow as tf
+
+from dimflow.engine.initializers import Initializer, InitSpec, parse_initializer
+
+
+@dataclass(frozen=True)
+class ParameterSpec:
+    name: str
+    shape: tuple[int, ...]
+    initializer: Initializer
+    trainable: bool
+
+    def create(self, seed: int) -> tf.Variable:
+        """Values depend on the seed and the name alone, so adding a layer leaves the others' start unchanged."""
+        values = self.initializer(self.shape, np.random.default_rng([seed, _name_hash(self.name)]))
+        return tf.Variable(values.astype(np.float32), trainable=self.trainable)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """A place in a model, such as `encoder/block1`. Parameters are named by that path."""
+
+    lookup: Callable[[ParameterSpec], tf.Tensor]
+    training: bool
+    step_seed: tf.Tensor  # int64 [2]: the run's seed and the step
+    path: str = ""
+    trainable: bool = True
+
+    def child(self, name: str, *, trainable: bool = True) -> Scope:
+        return dataclasses.replace(self, path=self._full_name(name), trainable=self.trainable and trainable)
+
+    def parameter(self, name: str, shape: Sequence[int], init: InitSpec, *, trainable: bool = True) -> tf.Tensor:
+        spec = ParameterSpec(self._full_name(name), tuple(shape), parse_initializer(init), self.trainable and trainable)
+        return self.lookup(spec)
+
+    def random_seed(self, purpose: str) -> tf.Tensor:
+        """A seed for a stateless op. It follows from the step, so a resumed training draws the same numbers."""
+        return tf.bitwise.bitwise_xor(self.step_seed, tf.constant([_name_hash(self._full_name(purpose)), 0], tf.int64))
+
+    def _full_name(self, name: str) -> str:
+        return f"{self.path}/{name}" if self.path else name
+
+
+def _name_hash(name: str) -> int:
+    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=7).digest())

@@ -1,0 +1,29 @@
+"""Learning-rate schedules: a factor on `learning_rate` for each point of the training, from 0 (start) to 1 (end)."""
+
+import math
+from collections.abc import Callable
+
+from dimflow.common.errors import ConfigError
+
+Schedule = Callable[[float], float]
+
+
+def constant() -> Schedule:
+    return lambda progress: 1.0
+
+
+def one_cycle(*, warmup: float = 0.3, initial: float = 0.04, final: float = 0.001) -> Schedule:
+    """Rise from `initial` to 1 during the share `warmup` of the training, then fall to `final`, both along a cosine."""
+    if not 0 <= warmup < 1:
+        raise ConfigError(f"the warmup is a share of the training, at least 0 and below 1, not {warmup}")
+
+    def factor(progress: float) -> float:
+        rising = progress < warmup
+        floor = initial if rising else final
+        distance = (warmup - progress) / warmup if rising else (progress - warmup) / (1 - warmup)
+        return floor + (1 - floor) * (1 + math.cos(math.pi * distance)) / 2
+
+    return factor
+
+
+SCHEDULES: dict[str, Callable[..., Schedule]] = {"constant": constant, "one_cycle": one_cycle}
