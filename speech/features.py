@@ -1,0 +1,69 @@
+"""Log-mel filter-bank features, as Kaldi computes them without dither."""
+
+import functools
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dimflow.common.errors import ConfigError, describe_unknown
+
+Frames = NDArray[np.float32]
+_LOWEST_FREQUENCY = 20.0
+_PREEMPHASIS = 0.97
+_INT16_RANGE = 32768  # Kaldi works on unscaled 16-bit samples.
+_FRAMES_AT_ONCE = 4096  # bounds the memory that a long recording takes
+_NORMALIZATIONS = ("none", "mean", "mean_variance")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogMel:
+    """`normalization` takes each band's mean over the utterance away, and may divide by its deviation too."""
+
+    num_bands: int = 40
+    sample_rate: int = 16_000
+    window_seconds: float = 0.025
+    step_seconds: float = 0.01
+    normalization: Literal["none", "mean", "mean_variance"] = "mean"
+
+    def __post_init__(self) -> None:
+        if self.normalization not in _NORMALIZATIONS:
+            raise ConfigError(describe_unknown("normalization", self.normalization, _NORMALIZATIONS))
+        if self.num_bands < 1 or self._samples(self.window_seconds) < 2 or self._samples(self.step_seconds) < 1:
+            raise ConfigError(f"{self} needs at least one band, two samples a window and one sample a step")
+
+    def __call__(self, samples: NDArray[np.float32]) -> Frames:
+        """[frames, bands] for samples at `sample_rate`. Only whole windows count."""
+        size, step = self._samples(self.window_seconds), self._samples(self.step_seconds)
+        if len(samples) < size:
+            return np.zeros((0, self.num_bands), np.float32)
+        windows = np.lib.stride_tricks.sliding_window_view(samples, size)[::step]
+        starts = range(0, len(windows), _FRAMES_AT_ONCE)
+        features = np.concatenate([self._log_energies(windows[start : start + _FRAMES_AT_ONCE]) for start in starts])
+        if self.normalization != "none":
+            features -= features.mean(axis=0)
+        if self.normalization == "mean_variance":
+            features /= np.maximum(features.std(axis=0), 1e-3)
+        return features
+
+    def _samples(self, seconds: float) -> int:
+        return int(seconds * self.sample_rate + 1e-6)
+
+    def _log_energies(self, windows: Frames) -> Frames:
+        size = windows.shape[1]
+        fft_size = 1 << (size - 1).bit_length()
+        windows = (windows - windows.mean(axis=1, keepdims=True)) * _INT16_RANGE
+        windows = windows - _PREEMPHASIS * np.concatenate([windows[:, :1], windows[:, :-1]], axis=1)
+        spectrum = np.fft.rfft(windows * (np.hanning(size) ** 0.85).astype(np.float32), fft_size)
+        energies = (spectrum.real**2 + spectrum.imag**2) @ _mel_filters(self.num_bands, fft_size, self.sample_rate)
+        return np.asarray(np.log(np.maximum(energies, np.finfo(np.float32).eps)), np.float32)
+
+
+@functools.cache
+def _mel_filters(num_bands: int, fft_size: int, sample_rate: int) -> Frames:
+    """[frequencies, bands]: triangles, evenly spaced on the mel scale."""
+    low, high = np.log1p(np.array([_LOWEST_FREQUENCY, sample_rate / 2]) / 700)
+    mels = np.log1p(np.fft.rfftfreq(fft_size, 1 / sample_rate) / 700)
+    distance = (mels[:, None] - low) / (high - low) * (num_bands + 1) - np.arange(1, num_bands + 1)
+    return np.asarray(np.maximum(1 - np.abs(distance), 0), np.float32)

@@ -1,0 +1,1 @@
+"""Word error rates, with the counts that NIST's sclite gives."""
