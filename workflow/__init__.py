@@ -1,0 +1,1 @@
+"""The embedded Sisyphus-compatible manager and the `sis` command."""

@@ -1,0 +1,104 @@
+"""Sisyphus's hash. Job ids rest on every byte of this encoding, so none may change."""
+
+import enum
+import hashlib
+import inspect
+import pathlib
+import string
+import types
+from typing import Any
+
+from dimflow.common.errors import ConfigError
+
+_MAX_ENCODING_LENGTH = 4096
+_ALPHABET = string.digits + string.ascii_uppercase + string.ascii_lowercase
+_SCALARS = (int, float, bool, str, complex)
+_UNBOUND_BUILTINS = (types.MethodDescriptorType, types.WrapperDescriptorType)
+_ABSENT = object()
+
+
+class UnhashableError(ConfigError):
+    """A value has no encoding that would be the same in the next run."""
+
+
+def short_hash(obj: Any, length: int = 12, chars: str = _ALPHABET) -> str:
+    number = int.from_bytes(hashlib.sha256(sis_hash_helper(obj)).digest())
+    digits = []
+    for _ in range(length):
+        number, digit = divmod(number, len(chars))
+        digits.append(chars[digit])
+    return "".join(digits)
+
+
+def sis_hash_helper(obj: Any) -> bytes:
+    kind = type(obj)
+    if isinstance(obj, bytes):
+        parts = [bytes(obj)]
+    elif obj is None:
+        parts = []
+    elif kind in _SCALARS:
+        parts = [repr(obj).encode()]
+    elif kind in (list, tuple):
+        parts = list(map(sis_hash_helper, obj))
+    elif kind in (set, frozenset):
+        parts = sorted(map(sis_hash_helper, obj))
+    elif isinstance(obj, dict):
+        parts = sorted(map(sis_hash_helper, obj.items()))
+    elif isinstance(obj, types.FunctionType | type):
+        if obj.__name__ == "<lambda>" or obj.__module__ == "__main__":
+            raise UnhashableError(f"{obj!r} cannot be hashed: define it with a name in a module that can be imported")
+        parts = [sis_hash_helper((obj.__module__, obj.__qualname__))]
+    elif hasattr(obj, "_sis_hash"):
+        own: bytes = obj._sis_hash()
+        return own
+    else:
+        parts = [sis_hash_helper(get_object_state(obj))]
+    name = "EnumMeta" if kind is enum.EnumMeta else kind.__qualname__  # Python 3.11 renamed it.
+    encoding = b"(" + b", ".join([name.encode(), *parts]) + b")"
+    return hashlib.sha256(encoding).digest() if len(encoding) > _MAX_ENCODING_LENGTH else encoding
+
+
+def get_object_state(obj: Any) -> Any:
+    """The plain data that stands for an object, in hashes and in the search for inputs."""
+    new_args = getattr(obj, "__getnewargs_ex__", None) or getattr(obj, "__getnewargs__", None)
+    if new_args is None and isinstance(obj, (*_SCALARS, list, tuple, set, frozenset)):
+        raise UnhashableError(f"a {type(obj).__qualname__} cannot be hashed: convert it to its built-in base type")
+    if isinstance(obj, _UNBOUND_BUILTINS):
+        return obj.__qualname__
+    if isinstance(obj, types.ModuleType):
+        return obj.__name__
+    if isinstance(obj, pathlib.PurePath):
+        return str(obj)
+
+    if hasattr(obj, "__sis_state__"):
+        state = obj.__sis_state__()
+    elif type(obj).__getstate__ is not object.__getstate__:
+        state = obj.__getstate__()
+    else:
+        state = _members(obj)
+        if not state and not hasattr(obj, "__dict__") and not hasattr(obj, "__slots__"):
+            if new_args is None:
+                name = f"{type(obj).__module__}.{type(obj).__qualname__}"
+                raise UnhashableError(
+                    f"a {name} cannot be hashed: convert it to plain numbers, strings, lists or dicts"
+                )
+            state = None
+    if isinstance(obj, enum.Enum):
+        state = {name: value for name, value in state.items() if name != "_sort_order_"}
+    return state if new_args is None else (new_args(), state)
+
+
+def _members(obj: Any) -> dict[str, Any]:
+    if isinstance(obj, types.BuiltinFunctionType):
+        return {"__self__": obj.__self__, "__name__": obj.__name__}
+    members = dict(getattr(obj, "__dict__", {}))
+    for name in dir(obj):
+        if name in members or (name.startswith("__") and name not in ("__self__", "__func__")):
+            continue
+        on_class = inspect.getattr_static(type(obj), name, _ABSENT)
+        if hasattr(on_class, "__get__") and not isinstance(on_class, types.MemberDescriptorType):
+            continue
+        value = getattr(obj, name, _ABSENT)
+        if value is not _ABSENT and value is not on_class:
+            members[name] = value
+    return members
