@@ -1,0 +1,62 @@
+"""What a job's hash covers: its arguments as canonical plain data."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sisyphus.delayed_ops import DelayedBase
+
+from dimflow.common.errors import ConfigError
+from dimflow.engine.dims import Dim
+
+
+def canonical(value: Any, place: str) -> Any:
+    """Plain data that stands for `value` in a hash. `place` names the value in an error.
+
+    Lists equal tuples, dims count by name and size, and code by its import path. A field of a dataclass counts only
+    where it differs from its default, so that adding a field moves no id.
+    """
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or isinstance(value, bool | int | float | str | bytes | DelayedBase):
+        return value
+    if isinstance(value, list | tuple):
+        return [canonical(item, f"{place}[{index}]") for index, item in enumerate(value)]
+    if isinstance(value, set | frozenset):
+        return frozenset(value)
+    if isinstance(value, Mapping):
+        return {key: canonical(item, f"{place}[{key!r}]") for key, item in value.items()}
+    # Only what follows becomes a tuple, so no list can be mistaken for it.
+    if isinstance(value, Dim):
+        return ("dim", value.operator, canonical(value.operands, place) or [value.name, value.size, value.kind])
+    if isinstance(value, functools.partial):
+        return ("partial", *(canonical(part, place) for part in (value.func, value.args, value.keywords)))
+    if inspect.isfunction(value) or inspect.isclass(value):
+        return ("code", _import_path(value, place))
+    if dataclasses.is_dataclass(value):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        defaults = {field.name: field.default for field in dataclasses.fields(value)}
+        return ("object", _import_path(type(value), place), without_defaults(fields, defaults, f"{place}."))
+    hint = "use tk.Path for a file" if hasattr(value, "__fspath__") else "use plain data or a dataclass"
+    raise ConfigError(f"{place} is a {type(value).__name__}, which has no stable hash; {hint}")
+
+
+def without_defaults(values: Mapping[str, Any], defaults: Mapping[str, Any], prefix: str) -> dict[str, Any]:
+    hashed = {name: canonical(value, prefix + name) for name, value in values.items()}
+    for name in values.keys() & defaults.keys():
+        if defaults[name] is not dataclasses.MISSING and hashed[name] == canonical(defaults[name], prefix + name):
+            del hashed[name]
+    return hashed
+
+
+def _import_path(code: Any, place: str) -> str:
+    path = f"{code.__module__}.{code.__qualname__}"
+    if "<" in path or code.__module__ == "__main__":
+        raise ConfigError(
+            f"{place} is {path}, which a worker cannot import and a hash cannot tell from its like. Define it at the "
+            "top level of a module, and bind its arguments with functools.partial(function, argument=value)"
+        )
+    return path
