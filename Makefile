@@ -10,7 +10,7 @@ lint: venv build/typing
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy $(PACKAGES:%=-p dimflow.%) -p sisyphus -p config
-	PYTHONPATH=build/typing $(BIN)/lint-imports
+	PYTHONPATH=build/typing $(BIN)/lint-imports --no-logo
 
 format: venv
 	$(BIN)/ruff check --fix-only .

@@ -14,7 +14,7 @@ from dimflow.engine.errors import CheckError
 
 @dataclass(frozen=True)
 class Checks:
-    """The checks of one step, to be returned from a `tf.function`. Each flag is a scalar or has one value a sequence."""
+    """The checks of one step, to return from a `tf.function`. Each flag is a scalar or has one value a sequence."""
 
     messages: list[str]
     violations: list[tf.Tensor]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import math
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 from dimflow.common.errors import ConfigError
 
@@ -32,7 +32,8 @@ class Dim:
     def __post_init__(self) -> None:
         if self.size is not None and (not isinstance(self.size, int) or self.size < 0):
             raise ConfigError(f'the size of dim "{self.name}" must be None or an int of at least 0, not {self.size!r}')
-        parts = [part._digest if isinstance(part, Dim) else part for part in self.operands] or [self.name, self.size]
+        operands: list[object] = [part._digest if isinstance(part, Dim) else part for part in self.operands]
+        parts = operands or [self.name, self.size]
         digest = hashlib.blake2b(repr([self.operator, self.is_batch, *parts]).encode(), digest_size=16).digest()
         object.__setattr__(self, "_digest", digest)
 
@@ -109,9 +110,8 @@ class Dim:
         if self.operator != operator or not isinstance(self.operands[-1], int):
             return None
         rest = self.operands[:-1]
-        return rest[0] if len(rest) == 1 and isinstance(rest[0], Dim) else _expression(operator, *rest), self.operands[
-            -1
-        ]
+        dim = rest[0] if len(rest) == 1 and isinstance(rest[0], Dim) else _expression(operator, *rest)
+        return dim, self.operands[-1]
 
     def _as_operand(self) -> str:
         return self.name if self.operator in (None, "ceil_div") else f"({self.name})"
@@ -135,14 +135,12 @@ Size = TypeVar("Size")
 def minus(size: Size, amount: Any) -> Size:
     """`size - amount`, but at least 0."""
     difference: Any = size - amount
-    result: Size = difference if isinstance(difference, Dim) else (difference + abs(difference)) // 2
-    return result
+    return cast(Size, difference if isinstance(difference, Dim) else (difference + abs(difference)) // 2)
 
 
 def ceil_div(size: Size, divisor: int) -> Size:
     number: Any = size
-    result: Size = number.ceil_div(divisor) if isinstance(number, Dim) else (number + divisor - 1) // divisor
-    return result
+    return cast(Size, number.ceil_div(divisor) if isinstance(number, Dim) else (number + divisor - 1) // divisor)
 
 
 def _associative(operator: Literal["+", "*"], left: Dim, right: Dim | int) -> Dim:

@@ -40,7 +40,7 @@ def read_batches(
     signature = extern_data.signature(keys)
     failures: list[Exception] = []
 
-    def load(number: np.int64) -> list[NDArray[Any]]:
+    def load(number: int) -> list[NDArray[Any]]:
         try:
             sequences = [
                 dataset.read_transformed(index, keys, seed=seed, epoch=epoch) for index in plan[number].tolist()

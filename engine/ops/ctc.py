@@ -30,18 +30,29 @@ def ctc_loss(logits: Tensor, labels: Tensor, *, time: Dim, classes: Dim, label_t
     )
     forbid(
         Tensor(impossible, (batch_dim,)),
-        f"CTC has more labels than frames along {time} (a repeated label takes two); subsample less or use larger units",
+        f"CTC has more labels than frames along {time} (a repeat takes two); subsample less or use larger units",
     )
 
-    places = tf.where(real & ~impossible[:, None])
+    # The kernel refuses a sequence without labels and a batch without frames, so both get a dummy.
     scores = tf.cast(logits.with_finite_padding().arranged([time, batch_dim, classes]), tf.float32)
+    silent = ~tf.reduce_any(real, axis=1)
+    places = tf.where(tf.concat([silent[:, None], real], axis=1))
     loss, _ = tf.raw_ops.CTCLoss(
-        inputs=tf.pad(scores, [[0, 1], [0, 0], [0, 0]]),  # The kernel refuses a batch without frames.
-        labels_indices=places,
-        labels_values=tf.gather_nd(ids, places),
-        sequence_length=tf.where(impossible, 0, frames),
+        inputs=tf.pad(scores, [[0, 1], [0, 0], [0, 0]]),
+        labels_indices=tf.stack([places[:, 0], tf.maximum(places[:, 1] - 1, 0)], axis=1),
+        labels_values=tf.gather_nd(tf.pad(ids, [[0, 0], [1, 0]]), places),
+        sequence_length=tf.where(silent | impossible, 0, frames),
+        ignore_longer_outputs_than_inputs=True,
     )
-    return Tensor(loss, (batch_dim,))
+    return Tensor(loss + _all_blank_loss(scores, frames, silent), (batch_dim,))
+
+
+def _all_blank_loss(scores: tf.Tensor, frames: tf.Tensor, silent: tf.Tensor) -> tf.Tensor:
+    """The loss of the `silent` sequences, and 0 for the others."""
+    rows = tf.where(silent)[:, 0]
+    blanks = tf.nn.log_softmax(tf.gather(scores, rows, axis=1))[:, :, -1]
+    real = tf.range(tf.shape(scores)[0])[:, None] < tf.gather(frames, rows)
+    return tf.math.unsorted_segment_sum(-tf.reduce_sum(tf.where(real, blanks, 0), axis=0), rows, tf.size(frames))
 
 
 def _sizes_by_sequence(x: Tensor, dim: Dim) -> tf.Tensor:

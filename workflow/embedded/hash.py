@@ -72,7 +72,7 @@ def get_object_state(obj: Any) -> Any:
 
     if hasattr(obj, "__sis_state__"):
         state = obj.__sis_state__()
-    elif type(obj).__getstate__ is not object.__getstate__:
+    elif inspect.getattr_static(obj, "__getstate__") is not vars(object)["__getstate__"]:
         state = obj.__getstate__()
     else:
         state = _members(obj)

@@ -73,7 +73,8 @@ def slice_nd(
     if not isinstance(start, Tensor):
         raise ConfigError(f'"start" is the name of a layer, not {start!r}; the class "slice" takes numbers')
     if isinstance(size, Dim):
-        size, out_spatial_dim = scope.resolve(size).static_size, size
+        out_spatial_dim = size
+        size = scope.resolve(size).static_size
     dim = scope.dim(source, axis)
     x, window = ops.slice_nd(source, dim, start, size, min_size=min_size or 0, name=f"{scope.path}:slice")
     return scope.declare(x, window, out_spatial_dim)
