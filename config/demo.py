@@ -10,7 +10,7 @@ def py() -> None:
         "demo",
         synthetic_digits(),
         network=convolutional_ctc_network(channels=16, width=96, blocks=3, kernel=9),
-        num_epochs=12,
+        num_epochs=24,
         learning_rate=3e-3,
         blank_penalty=0.0,
     )
