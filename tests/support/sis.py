@@ -1,0 +1,93 @@
+"""Driving the real `sis` command in a scratch folder."""
+
+import contextlib
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import psutil
+
+CHECKOUT = Path(__file__).parents[2]
+
+
+def wait_until(condition, what, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"waited in vain for {what}"
+        time.sleep(0.02)
+    return result
+
+
+def started_jobs(result):
+    """The names of the jobs that a run of the manager started."""
+    return set(re.findall(r"^\S+ started +(\S+)", result.stdout, re.MULTILINE))
+
+
+class Setup:
+    def __init__(self, path):
+        self.path = path
+        self.managers = []
+        path.mkdir(parents=True)
+        self.write("settings.py", (CHECKOUT / "settings.py").read_text() + "\nLOCAL_CPUS = 2\n")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        """Workers outlive their manager, so end those that this setup's usage files name."""
+        for manager in self.managers:
+            manager.kill()
+            manager.communicate()
+        for usage in self.path.glob("work/**/usage.*"):
+            with contextlib.suppress(psutil.Error):
+                worker = psutil.Process(self.worker_pid(usage))
+                if Path(worker.cwd()).is_relative_to(self.path):
+                    worker.send_signal(signal.SIGKILL)
+
+    @staticmethod
+    def worker_pid(usage_file):
+        return int(re.search(r"'pid': (\d+)", usage_file.read_text())[1])
+
+    def write(self, name, text):
+        file = self.path / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(textwrap.dedent(text))
+        return file
+
+    def read(self, name):
+        return (self.path / name).read_text()
+
+    def start(self, *arguments, env=None):
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("SIS_")}
+        process = subprocess.Popen(
+            [sys.executable, "-m", "dimflow.workflow", *arguments],
+            cwd=self.path,
+            env=inherited | (env or {}),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        self.managers.append(process)
+        return process
+
+    def sis(self, *arguments, status=0, env=None):
+        process = self.start(*arguments, env=env)
+        stdout, stderr = process.communicate(timeout=600)
+        self.managers.remove(process)
+        assert process.returncode == status, f"exit status {process.returncode}\n{stdout}\n{stderr}"
+        return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
+
+    def run(self, config="config/", **options):
+        return self.sis("manager", "-r", config, **options)
+
+    def states(self, config="config/"):
+        """The state of each job, by its alias or else its id."""
+        jobs = json.loads(self.sis("status", "--json", config).stdout)["jobs"]
+        return {(job["aliases"] or [job["id"]])[0]: job["state"] for job in jobs}
