@@ -1,5 +1,5 @@
 BIN := .venv/bin
-PACKAGES := common engine jobs recipe speech workflow
+PACKAGES := cli common engine jobs recipe speech workflow
 
 .PHONY: test lint format venv
 

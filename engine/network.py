@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import tensorflow as tf
 
@@ -18,6 +18,8 @@ class Loss:
     count: tf.Tensor
     scale: float = 1.0
     normalized: bool = False
+    errors: tf.Tensor | None = None  # `errors / count` is the error rate that is logged.
+    only_errors: bool = False  # as for an edit distance, which has no score and no gradient
 
     @property
     def objective(self) -> tf.Tensor:
@@ -25,15 +27,27 @@ class Loss:
 
 
 @dataclass(frozen=True)
+class Emission:
+    """Tensors that a layer wants handled outside the step, for instance written to a file as `options` say."""
+
+    options: Mapping[str, Any]
+    tensors: Mapping[str, Tensor]
+
+
+@dataclass(frozen=True)
 class NetworkOutput:
     output: Tensor | None = None
     logits: Tensor | None = None  # If `output` is a softmax: its input, from which logarithms are exact.
     losses: Mapping[str, Loss] = field(default_factory=dict)
+    penalty: tf.Tensor | float = 0.0  # the L2 terms
+    updates: Mapping[str, tf.Tensor] = field(default_factory=dict)  # new values of statistics, by parameter name
+    layers: Mapping[str, Tensor] = field(default_factory=dict)  # the output of each, in the order of building
+    emissions: Mapping[str, Emission] = field(default_factory=dict)  # by layer
 
     @property
     def objective(self) -> tf.Tensor:
         """The scalar that training minimises."""
-        return tf.add_n([tf.zeros([]), *(loss.objective for loss in self.losses.values())])
+        return tf.add_n([tf.zeros([]) + self.penalty, *(loss.objective for loss in self.losses.values())])
 
 
 class Network(Protocol):

@@ -1,15 +1,12 @@
 """The `sis` command."""
 
 import argparse
-import io
 import logging
 import os
-import signal
-import sys
 import traceback
 from collections.abc import Sequence
 
-from dimflow.common.errors import DimflowError
+from dimflow.common.exits import exit_status
 from dimflow.workflow.bootstrap import load_embedded
 from dimflow.workflow.planner import State
 
@@ -19,18 +16,7 @@ _CONFIG_HELP = "a folder of configs, a .py file whose py() is called, or module.
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     logging.basicConfig(level=arguments.log_level, format="%(message)s")
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(line_buffering=True)  # Logs must be current, and in order with stderr.
-    try:
-        return _run(arguments)
-    except DimflowError as error:
-        print(f"error: {_place_in_config(error)}{error}", file=sys.stderr)
-        return 1
-    except (KeyboardInterrupt, EOFError):
-        return 128 + signal.SIGINT
-    except BrokenPipeError:  # as in `sis status | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+    return exit_status(lambda: _run(arguments), _place_in_config)
 
 
 def _run(arguments: argparse.Namespace) -> int:

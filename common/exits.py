@@ -1,0 +1,25 @@
+"""How a command ends."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Callable
+
+from dimflow.common.errors import DimflowError
+
+
+def exit_status(command: Callable[[], int], place: Callable[[Exception], str] = lambda error: "") -> int:
+    """Run a command. An error that a user can act on is printed after its `place`, without a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)  # Logs must be current, and in order with stderr.
+    try:
+        return command()
+    except DimflowError as error:
+        print(f"error: {place(error)}{error}", file=sys.stderr)
+        return 1
+    except (KeyboardInterrupt, EOFError):
+        return 128 + signal.SIGINT
+    except BrokenPipeError:  # as in `sis status | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
