@@ -1,10 +1,13 @@
 BIN := .venv/bin
 PACKAGES := cli common engine jobs recipe speech workflow
 
-.PHONY: test lint format venv
+.PHONY: test test-slow lint format venv
 
 test: venv
-	$(BIN)/pytest
+	$(BIN)/pytest -m "not slow"
+
+test-slow: venv
+	$(BIN)/pytest -m slow
 
 lint: venv build/typing
 	$(BIN)/ruff check .

@@ -9,6 +9,13 @@ from collections.abc import Callable
 from dimflow.common.errors import DimflowError
 
 
+class Interrupted(BaseException):
+    """The work was told to stop and can be resumed. It has not failed.
+
+    Like KeyboardInterrupt it is no Exception, so that a worker, upstream Sisyphus's too, leaves no error marker.
+    """
+
+
 def exit_status(command: Callable[[], int], place: Callable[[Exception], str] = lambda error: "") -> int:
     """Run a command. An error that a user can act on is printed after its `place`, without a traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -18,6 +25,9 @@ def exit_status(command: Callable[[], int], place: Callable[[Exception], str] = 
     except DimflowError as error:
         print(f"error: {place(error)}{error}", file=sys.stderr)
         return 1
+    except Interrupted as interruption:
+        print(f"interrupted: {interruption}", file=sys.stderr)
+        return 128 + signal.SIGTERM
     except (KeyboardInterrupt, EOFError):
         return 128 + signal.SIGINT
     except BrokenPipeError:  # as in `sis status | head`
