@@ -1,0 +1,117 @@
+"""What configs take from RETURNN, as far as it needs no TensorFlow."""
+
+import builtins
+import itertools
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+from dimflow.engine import dims
+
+PY3 = True
+_unnamed = itertools.count(1)
+
+
+class Config:
+    """The `config` object, through which a config reads its own keys and those given on the command line."""
+
+    def __init__(self, names: dict[str, Any]) -> None:
+        self.typed_dict = names
+
+    def has(self, key: str) -> builtins.bool:
+        return key in self.typed_dict
+
+    is_typed = has
+
+    def set(self, key: str, value: Any) -> None:
+        self.typed_dict[key] = value
+
+    def value(self, key: str, default: Any = None) -> Any:
+        value = self.typed_dict.get(key)
+        return default if value is None else value
+
+    typed_value = value
+
+    def int(self, key: str, default: builtins.int) -> builtins.int:
+        return int(self.value(key, default))
+
+    def float(self, key: str, default: builtins.float) -> builtins.float:
+        return float(self.value(key, default))
+
+    def bool(self, key: str, default: builtins.bool) -> builtins.bool:
+        value = self.value(key, default)
+        return value.lower() in ("true", "yes", "on", "1") if isinstance(value, str) else bool(value)
+
+    def is_true(self, key: str, default: builtins.bool = False) -> builtins.bool:
+        return self.bool(key, default)
+
+
+@dataclass(frozen=True)
+class WrapEpochValue:
+    """A value in a network dict that depends on the epoch of pretraining."""
+
+    func: Callable[..., Any]
+
+    def get_value(self, epoch: int) -> Any:
+        return self.func(epoch=epoch)
+
+
+class _DimConstructor:
+    """RETURNN's `Dim(...)`, which makes our dims. It also serves in `isinstance`."""
+
+    Types = SimpleNamespace(Batch="batch", Spatial="spatial", Time="spatial", Feature="feature", Unspecified=None)
+
+    def __call__(
+        self,
+        dimension: int | None = None,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        kind: dims.Kind | None = None,
+        **_: Any,  # RETURNN's hints for matching dims, which structural equality has no use for
+    ) -> dims.Dim:
+        if kind == "batch":
+            return dims.batch_dim
+        kind = kind or ("spatial" if dimension is None else "feature")
+        return dims.Dim(name or description or f"unnamed{next(_unnamed)}", dimension, kind)
+
+    def __instancecheck__(self, instance: object) -> bool:
+        return isinstance(instance, dims.Dim)
+
+
+Dim = DimensionTag = _DimConstructor()
+
+
+def SpatialDim(description: str, dimension: int | None = None, **options: Any) -> dims.Dim:
+    return Dim(dimension, description=description, kind="spatial", **options)
+
+
+def FeatureDim(description: str, dimension: int | None, **options: Any) -> dims.Dim:
+    return Dim(dimension, description=description, kind="feature", **options)
+
+
+def Data(name: str | None = None, dims: Any = None, **options: Any) -> dict[str, Any]:
+    """A template of a tensor, as the dict that `extern_data` and `out_type` take."""
+    return options if dims is None else {"dim_tags": dims, **options}
+
+
+Tensor = Data
+
+
+def NumbersDict(values: Mapping[str, float] | float) -> Mapping[str, float] | float:
+    """A limit for all keys or for each, which we take as it is."""
+    return values
+
+
+def cf(filename: str) -> str:
+    """RETURNN's hook for a site's file cache. We read files where they are."""
+    return filename
+
+
+def cleanup_env_var_path(env_var: str, path_prefix: str) -> None:
+    """Take the folders at or below `path_prefix` out of a search path."""
+    if env_var in os.environ:
+        folders = os.environ[env_var].split(os.pathsep)
+        os.environ[env_var] = os.pathsep.join(each for each in folders if not f"{each}/".startswith(f"{path_prefix}/"))

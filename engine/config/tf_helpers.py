@@ -1,0 +1,62 @@
+"""The helpers on plain tensors that the code in published configs imports from RETURNN, under its argument names."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from dimflow.engine.config.tf_views import v2
+
+
+def where_bc(condition: tf.Tensor, x: Any, y: Any, name: str | None = None) -> tf.Tensor:
+    return tf.where(condition, x, y, name=name)
+
+
+def get_shape_dim(x: tf.Tensor, axis: int, name: str | None = None) -> int | tf.Tensor:
+    """An int where the size is known before the step runs."""
+    return tf.shape(x, name=name)[axis] if x.shape[axis] is None else x.shape[axis]
+
+
+def get_shape(x: tf.Tensor) -> list[int | tf.Tensor]:
+    return [get_shape_dim(x, axis) for axis in range(x.shape.rank)]
+
+
+def check_input_dim(x: tf.Tensor, axis: int, dim: int | tf.Tensor) -> tf.Tensor:
+    with tf.control_dependencies([tf.debugging.assert_equal(get_shape_dim(x, axis), dim)]):
+        return tf.identity(x)
+
+
+def safe_log(x: tf.Tensor, eps: float = 1e-20, use_fake_grad: bool = True) -> tf.Tensor:
+    """With `use_fake_grad`, the gradient passes the floor at `eps` as if it were not there."""
+    floored = tf.maximum(x, eps)
+    return tf.math.log(tf.stop_gradient(floored) + (x - tf.stop_gradient(x)) if use_fake_grad else floored)
+
+
+def safe_exp(x: tf.Tensor, eps: float = 1e-20) -> tf.Tensor:
+    limit = -tf.math.log(tf.cast(eps, x.dtype))
+    return tf.exp(tf.grad_pass_through(lambda value: tf.clip_by_value(value, -limit, limit))(x))
+
+
+def expand_dims_unbroadcast(x: tf.Tensor, axis: int, dim: int | tf.Tensor, name: str | None = None) -> tf.Tensor:
+    return tf.repeat(tf.expand_dims(x, axis), dim, axis=axis, name=name)
+
+
+def tile_transposed(x: tf.Tensor, axis: int, multiples: int | tf.Tensor) -> tf.Tensor:
+    """a, b becomes a, a, b, b."""
+    return tf.repeat(x, multiples, axis=axis)
+
+
+def nd_indices(indices: tf.Tensor, batch_axis: int = 0, indices_batch_major: bool | None = None) -> tf.Tensor:
+    """Pair each index with its place in the batch, for `tf.gather_nd` on data that has its batch at `batch_axis`."""
+    own_axis = batch_axis if indices_batch_major is None else int(not indices_batch_major)
+    shape = [-1 if axis == own_axis else 1 for axis in range(indices.shape.rank)]
+    places = tf.cast(tf.reshape(tf.range(tf.shape(indices)[own_axis]), shape), indices.dtype)
+    pair = [tf.broadcast_to(places, tf.shape(indices)), indices]
+    return tf.stack(pair[::-1] if batch_axis else pair, axis=-1)
+
+
+def dropout(
+    x: tf.Tensor, keep_prob: float, noise_shape: Sequence[int | None] | None = None, seed: int | None = None
+) -> tf.Tensor:
+    shape = [own if size is None else size for own, size in zip(get_shape(x), noise_shape or get_shape(x), strict=True)]
+    return x * tf.cast(v2.random.uniform(shape, seed=seed) < keep_prob, x.dtype) / keep_prob
