@@ -79,7 +79,7 @@ class DimflowJob(Job):
         """What the running task was given, which settings, `update_rqmt` or a retry may have changed."""
         folder = JobFolder(str(Path.cwd().parent))
         rqmt = next((history[-1] for task in _MAIN_TASKS for history in folder.submissions(task).values()), {})
-        changes = {name: rqmt[name] for name in ("cpu", "gpu", "mem", "time") if name in rqmt}
+        changes: dict[str, Any] = {name: rqmt[name] for name in ("cpu", "gpu", "mem", "time") if name in rqmt}
         if "multi_node_slots" in rqmt:
             changes["nodes"] = rqmt["multi_node_slots"]
         return replace(self.resources or ONE_CORE, **changes)
