@@ -1,54 +1,181 @@
 """TensorFlow checkpoints that hold each parameter under its RETURNN name, and what training needs to resume."""
 
 import os
+import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import tensorflow as tf
+from numpy.typing import NDArray
 
-from dimflow.common.errors import InputError, raise_problems
-from dimflow.common.files import StrPath, atomic_path
+from dimflow.common.errors import ConfigError, DimflowError, InputError, raise_problems
+from dimflow.common.files import StrPath, atomic_path, write_text
+from dimflow.common.options import check_options
+from dimflow.engine.model import Model
 
 FORMAT_VERSION = 1
-STATE_PREFIX = "_dimflow/"  # Names of everything that is not a parameter start like this.
+STATE_PREFIX = "_dimflow/"  # Names of everything that is neither a parameter nor "global_step" start like this.
 _VERSION_KEY = f"{STATE_PREFIX}format_version"
+# Ours, and what RETURNN's optimizers leave in a checkpoint.
+_TRAINING_STATE = re.compile(
+    rf"({STATE_PREFIX}|optimize/).*|global_step|(.*/)?(beta[12]_power|var_accum_grad)"
+    r"|.*/(Adam|Nadam|Momentum|RMSProp|Adagrad|Adadelta)(_\d+)?"
+)
+
+Values = dict[str, NDArray[Any]]
+
+
+class DamagedCheckpointError(InputError):
+    """A checkpoint's files are cut short, or fail their checksums."""
 
 
 def save_checkpoint(prefix: StrPath, values: Mapping[str, tf.Tensor]) -> None:
-    """Write `<prefix>.data-*`, then `<prefix>.index`: a checkpoint whose index exists is whole."""
-    values = {**values, _VERSION_KEY: tf.constant(FORMAT_VERSION)}
-    folder = Path(prefix).parent
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".", suffix=".partial") as scratch:
-        tensors = [tf.convert_to_tensor(value) for value in values.values()]
-        tf.raw_ops.SaveV2(
-            prefix=f"{scratch}/model", tensor_names=list(values), shape_and_slices=[""] * len(values), tensors=tensors
-        )
-        for suffix in (".data-00000-of-00001", ".index"):
-            with atomic_path(f"{prefix}{suffix}") as target:
-                os.replace(f"{scratch}/model{suffix}", target)
+    """Write `<prefix>.index` last: a checkpoint whose index exists is whole."""
+    values = {**values, _VERSION_KEY: FORMAT_VERSION}
+    folder, name = Path(prefix).parent, Path(prefix).name
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder, prefix=f".{name}.", suffix=".partial") as scratch:
+            with tf.device("CPU"):
+                tensors = [tf.convert_to_tensor(value) for value in values.values()]
+                tf.raw_ops.SaveV2(
+                    prefix=f"{scratch}/model",
+                    tensor_names=list(values),
+                    shape_and_slices=[""] * len(values),
+                    tensors=tensors,
+                )
+            Path(f"{prefix}.index").unlink(missing_ok=True)
+            write_text(f"{prefix}.meta", "")  # RETURNN finds checkpoints by this file, but does not read it.
+            for suffix in (".data-00000-of-00001", ".index"):
+                with atomic_path(f"{prefix}{suffix}") as target:
+                    os.replace(f"{scratch}/model{suffix}", target)
+    except (OSError, tf.errors.OpError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error.message.split("; ")[-1].split(" [Op")[0]
+        raise DimflowError(f"the checkpoint {prefix} cannot be written: {cause}. Earlier ones are whole") from None
 
 
-def load_checkpoint(prefix: StrPath, variables: Mapping[str, tf.Variable]) -> None:
-    """Set all `variables` from the entries of the same names, or none of them."""
-    prefix = os.fspath(prefix).removesuffix(".index")
+def checkpoint_prefix(path: StrPath) -> str:
+    """A checkpoint may be named by one of its files."""
+    return os.fspath(path).removesuffix(".index").removesuffix(".meta")
+
+
+@contextmanager
+def _reader(path: StrPath) -> Iterator[Any]:
+    prefix = checkpoint_prefix(path)
     if not os.path.isfile(f"{prefix}.index"):
         raise InputError(f"there is no checkpoint {prefix}: the file {prefix}.index is missing")
     try:
         reader = tf.train.load_checkpoint(prefix)
-        shapes = reader.get_variable_to_shape_map()
-        if _VERSION_KEY in shapes and (version := reader.get_tensor(_VERSION_KEY)) > FORMAT_VERSION:
+        if reader.has_tensor(_VERSION_KEY) and (version := reader.get_tensor(_VERSION_KEY)) > FORMAT_VERSION:
             raise InputError(f"{prefix}: checkpoint version {version} needs a newer dimflow")
-        problems = [f'{prefix}: "{name}" is missing' for name in variables if name not in shapes]
-        problems += [
-            f'{prefix}: "{name}" has the shape {shapes[name]}, but the network needs {list(variable.shape)}'
-            for name, variable in variables.items()
-            if name in shapes and shapes[name] != list(variable.shape)
-        ]
-        raise_problems("the checkpoint", problems)
-        values = {name: reader.get_tensor(name) for name in variables}
-    except (tf.errors.OpError, RuntimeError, IndexError) as error:
-        raise InputError(f"the checkpoint {prefix} is damaged: {getattr(error, 'message', error)}") from None
+        yield reader
+    except (tf.errors.OpError, RuntimeError, IndexError, ValueError) as error:
+        raise DamagedCheckpointError(
+            f"the checkpoint {prefix} is damaged: {getattr(error, 'message', error)}"
+        ) from None
+
+
+def read_checkpoint(prefix: StrPath) -> Values:
+    """All entries, each checked against its checksum."""
+    with _reader(prefix) as reader:
+        return {name: np.asarray(reader.get_tensor(name)) for name in sorted(reader.get_variable_to_shape_map())}
+
+
+def read_parameters(prefix: StrPath) -> Values:
+    """The entries without the step and the optimizer's state."""
+    with _reader(prefix) as reader:
+        names = sorted(filter(is_parameter, reader.get_variable_to_shape_map()))
+        return {name: np.asarray(reader.get_tensor(name)) for name in names}
+
+
+def is_parameter(name: str) -> bool:
+    return not _TRAINING_STATE.fullmatch(name)
+
+
+def assign_parameters(
+    source: StrPath, values: Values, variables: Mapping[str, tf.Variable], *, spare: Collection[str] | None = ()
+) -> None:
+    """Set all `variables` from the `values` of the same names, or else none, and list all that does not fit.
+
+    Parameters in `values` that have no variable must be among `spare`. With None, they are only listed with others.
+    """
+    problems = [f'"{name}" is missing' for name in variables if name not in values]
+    problems += [
+        f'"{name}" has the shape {list(values[name].shape)}, but the network needs {list(variable.shape)}'
+        for name, variable in variables.items()
+        if name in values and values[name].shape != tuple(variable.shape)
+    ]
+    if problems or spare is not None:
+        extra = [name for name in values if is_parameter(name) and name not in variables and name not in (spare or ())]
+        problems += [f'"{name}" is extra: the network has no such parameter' for name in extra]
+    raise_problems("the checkpoint", [f"{checkpoint_prefix(source)}: {problem}" for problem in problems])
     for name, variable in variables.items():
-        variable.assign(values[name])
+        variable.assign(values[name].astype(variable.dtype.as_numpy_dtype, copy=False))
+
+
+def load_checkpoint(prefix: StrPath, variables: Mapping[str, tf.Variable]) -> None:
+    """Set all `variables` from the entries of the same names, or none of them. The checkpoint may hold more."""
+    assign_parameters(prefix, read_parameters(prefix), variables, spare=None)
+
+
+def load_model(model: Model, prefix: StrPath, *, preload: Mapping[str, Any] | None = None) -> None:
+    """Load a built model for recognition. The checkpoint may only hold more if that belongs to training-only layers.
+
+    `preload` is the config's `preload_from_files`, which gives parts such as a language model their own checkpoints.
+    """
+    preloaded = preload_parameters(preload, model.variables, training=False)
+    variables = {name: variable for name, variable in model.variables.items() if name not in preloaded}
+    values = read_parameters(prefix)
+    spare: Collection[str] | None = preloaded
+    if values.keys() - model.variables.keys():
+        try:
+            spare = {*preloaded, *model.trace(with_losses=True).parameters}
+        except ConfigError:  # This config cannot build the training network, so nothing says what is spare.
+            spare = None
+    assign_parameters(prefix, values, variables, spare=spare)
+
+
+def preload_parameters(
+    preload: Mapping[str, Any] | None, variables: Mapping[str, tf.Variable], *, training: bool
+) -> set[str]:
+    """Apply `preload_from_files`, and return the names that it has set. The first entry by name wins."""
+    loaded: set[str] = set()
+    for name, options in sorted((preload or {}).items(), reverse=True):
+        try:
+            if not isinstance(options, Mapping):
+                raise ConfigError(f'expected a dict with a "filename", not {options!r}')
+            check_options(_preload, options)
+            if bool(options.get("init_for_train")) == training:
+                loaded |= _preload(variables, **options)
+        except ConfigError as error:
+            raise ConfigError(f'preload_from_files["{name}"]: {error}') from None
+    return loaded
+
+
+def _preload(
+    variables: Mapping[str, tf.Variable],
+    *,
+    filename: StrPath,
+    prefix: str = "",
+    init_for_train: bool = False,
+    ignore_missing: bool = False,
+    ignore_params: Collection[str] = (),
+    ignore_params_prefixes: Collection[str] = (),
+    var_name_mapping: Mapping[str, str] | None = None,
+) -> set[str]:
+    stored, values, chosen = read_parameters(filename), {}, {}
+    for name, variable in variables.items():
+        inner = name.removeprefix(prefix)
+        if name.startswith(prefix) and inner not in ignore_params and not inner.startswith((*ignore_params_prefixes,)):
+            if (source := (var_name_mapping or {}).get(inner, inner)) in stored:
+                values[name] = stored[source]
+            if name in values or not ignore_missing:
+                chosen[name] = variable
+    if not chosen:
+        raise ConfigError(f'{filename} has none of the network\'s parameters whose names start with "{prefix}"')
+    assign_parameters(filename, values, chosen)
+    return set(chosen)

@@ -1,17 +1,26 @@
 """Training."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
-from sisyphus import tk
+from sisyphus import gs, tk
 
-from dimflow.common.errors import ConfigError
+from dimflow.common.errors import ConfigError, describe_unknown
+from dimflow.engine.config import config_errors, load_config, returnn_imports
+from dimflow.engine.config.keys import near_misses
+from dimflow.engine.training.options import CONFIG_KEYS
+from dimflow.engine.training.store import Store
 from dimflow.jobs.base import DimflowJob, Resources, resolved
 
 TRAINING_RESOURCES = Resources(cpu=2, mem=4, time=4)
 _KEYS_OF_THE_JOB = ("num_epochs", "model", "learning_rate_file")
+_POST_CONFIG_KEYS = (
+    *("checkpoint_interval_minutes", "checkpoint_interval_steps", "cleanup_old_models", "save_interval"),
+    *("deterministic_train", "tf_log_dir"),
+)
 
 
 @dataclass(frozen=True)
@@ -24,44 +33,90 @@ class Checkpoint:
 
 
 class TrainJob(DimflowJob):
-    """Train from a dict with the keys of a RETURNN config, in which paths and variables may stand for values.
+    """Train from a RETURNN config file, or from a dict of its keys in which paths and variables may stand for values.
 
-    `out_checkpoints` has the last epoch and those of `keep_epochs`. An interrupted job goes on after its last epoch.
+    `out_checkpoints` has the last epoch and those of `keep_epochs`, each available as soon as it is written. Keys about
+    saving and logging can go into `post_config`, which stays out of the hash. The `resources` choose the devices.
     """
+
+    unhashed: ClassVar[tuple[str, ...]] = ("resources", "post_config")
 
     def __init__(
         self,
         *,
-        config: Mapping[str, Any],
+        config: Mapping[str, Any] | tk.Path,
         num_epochs: int,
         keep_epochs: Collection[int] = (),
+        post_config: Mapping[str, Any] | None = None,
         resources: Resources = TRAINING_RESOURCES,
     ) -> None:
-        if taken := [key for key in _KEYS_OF_THE_JOB if key in config]:
-            raise ConfigError(f'TrainJob sets "{taken[0]}" itself; take it out of the config')
+        if isinstance(config, Mapping):
+            if taken := [key for key in _KEYS_OF_THE_JOB if key in config]:
+                raise ConfigError(f'TrainJob sets "{taken[0]}" itself; take it out of the config')
+            if misspelt := near_misses(config, CONFIG_KEYS):
+                raise ConfigError(f"TrainJob: {misspelt[0]}")
+        if stray := [key for key in post_config or () if key not in _POST_CONFIG_KEYS]:
+            raise ConfigError(f"TrainJob: {describe_unknown('key of post_config', stray[0], _POST_CONFIG_KEYS)}")
         epochs = sorted({*keep_epochs, num_epochs})
         if epochs[0] < 1 or epochs[-1] > num_epochs:
             raise ConfigError(
                 f"TrainJob needs at least one epoch, and can keep those from 1 to {num_epochs}, not {epochs}"
             )
-        self.config, self.num_epochs, self.resources = config, num_epochs, resources
+        self.config, self.post_config, self.num_epochs, self.resources = config, post_config, num_epochs, resources
         self.out_model_dir = self.output_path("models", directory=True)
         self.out_learning_rates = self.output_path("learning_rates")
         self.out_checkpoints = {n: Checkpoint(self.output_path(f"models/epoch.{n:03d}.index")) for n in epochs}
 
+    def path_available(self, path: Any) -> bool:
+        """A checkpoint's index is written last, so it is whole when that exists."""
+        return super().path_available(path) or (path.path.endswith(".index") and os.path.exists(path.get_path()))
+
     def completed_fraction(self) -> float:
-        epochs = range(self.num_epochs, 0, -1)
-        return next((n for n in epochs if os.path.exists(f"{self._model}.{n:03d}.index")), 0) / self.num_epochs
+        return max((each.epochs_done for each in Store(self._model).saved()), default=0) / self.num_epochs
 
     @property
     def _model(self) -> str:
         return os.path.join(self.out_model_dir.get_path(), "epoch")
 
+    def check(self) -> None:
+        self.start_engine(for_check=True)
+        from dimflow.engine.training.check import check_training
+
+        assert self.resources is not None
+        with self._whole_config() as config:
+            for message in near_misses(config, CONFIG_KEYS):
+                print(f"warning: {message}")
+            check_training(config, replicas=max(self.resources.gpu, 1) * self.resources.nodes)
+
     def run(self) -> None:
         self.start_engine()
+        from dimflow.engine.training.cluster import find_cluster
+        from dimflow.engine.training.devices import Devices
         from dimflow.engine.training.trainer import Trainer
 
-        own = dict(
-            zip(_KEYS_OF_THE_JOB, (self.num_epochs, self._model, self.out_learning_rates.get_path()), strict=True)
-        )
-        Trainer(resolved(self.config) | own, keep_epochs=self.out_checkpoints.keys()).train()
+        granted = self.granted()
+        cluster = find_cluster() if granted.nodes > 1 else None
+        if (workers := len(cluster.addresses) if cluster else 1) != granted.nodes:
+            raise ConfigError(
+                f"the job asked for nodes={granted.nodes}, but was started on {workers}; that needs Slurm"
+            )
+        on_gpus = granted.gpu and not getattr(gs, "PRETEND_GPUS", False)
+        count = granted.gpu if on_gpus or (granted.gpu and not cluster) else 1
+        devices = Devices.start("gpu" if on_gpus else "cpu", count, cluster)
+        with self._whole_config() as config:
+            Trainer(config, keep_epochs=self.out_checkpoints.keys(), devices=devices).train()
+
+    @contextmanager
+    def _whole_config(self) -> Iterator[dict[str, Any]]:
+        import dimflow.speech.datasets  # noqa: F401  (They register themselves.)
+
+        values = (self.num_epochs, self._model, self.out_learning_rates.get_path())
+        own = resolved(self.post_config or {}) | dict(zip(_KEYS_OF_THE_JOB, values, strict=True))
+        with ExitStack() as stack:
+            if isinstance(self.config, Mapping):
+                yield resolved(self.config) | own
+            else:
+                config = load_config(self.config.get_path(), own)
+                stack.enter_context(returnn_imports(config))
+                stack.enter_context(config_errors(self.config.get_path()))
+                yield config

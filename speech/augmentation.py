@@ -18,6 +18,8 @@ class SpecAugment:
     max_time_share: float = 0.1  # of the utterance, for each mask, so that a short word survives
 
     def __call__(self, sequence: Arrays, rng: np.random.Generator) -> Arrays:
+        if "data" not in sequence:
+            return sequence
         features = sequence["data"].copy()
         frames, bands = features.shape
         for _ in range(self.band_masks):

@@ -2,5 +2,6 @@
 
 from dimflow.engine.config.imports import returnn_imports
 from dimflow.engine.config.loader import config_errors, load_config
+from dimflow.engine.config.stages import config_for_epoch
 
-__all__ = ["config_errors", "load_config", "returnn_imports"]
+__all__ = ["config_errors", "config_for_epoch", "load_config", "returnn_imports"]

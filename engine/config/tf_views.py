@@ -14,25 +14,25 @@ from typing import Any
 
 import tensorflow as tf
 
-_generator: ContextVar[Callable[[], tf.random.Generator] | None] = ContextVar("generator", default=None)
+_next_seed: ContextVar[Callable[[], tf.Tensor] | None] = ContextVar("next_seed", default=None)
 
 
 @contextmanager
-def drawing_from(generator: Callable[[], tf.random.Generator]) -> Iterator[None]:
-    """Make the config's code in this block draw from `generator()`."""
-    token = _generator.set(generator)
+def drawing_from(next_seed: Callable[[], tf.Tensor]) -> Iterator[None]:
+    """Make the config's code in this block draw with a seed from `next_seed()` each time."""
+    token = _next_seed.set(next_seed)
     try:
         yield
     finally:
-        _generator.reset(token)
+        _next_seed.reset(token)
 
 
 def _repeatable(stateful: Callable[..., tf.Tensor], stateless: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
     def draw(first: Any = None, *arguments: Any, seed: int | None = None, **options: Any) -> tf.Tensor:
         first = options.pop("shape", options.pop("value", first))
-        if (generator := _generator.get()) is None:
+        if (next_seed := _next_seed.get()) is None:
             return stateful(first, *arguments, seed=seed, **options)
-        return stateless(first, generator().uniform_full_int([2], tf.int64), *arguments, **options)
+        return stateless(first, next_seed(), *arguments, **options)
 
     return draw
 

@@ -1,44 +1,55 @@
 """Planning an epoch's batches from lengths alone, before any data is read."""
 
-import re
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from dimflow.common.errors import ConfigError, describe_unknown
+from dimflow.common.options import require_number
 from dimflow.engine.data.dataset import Dataset, Indices
 
-ORDERINGS = ("default", "reverse", "random", "sorted", "sorted_reverse", "laplace:N", "sort_bin_shuffle:N")
-_BINNED = re.compile(r"(?P<method>laplace|sort_bin_shuffle)(:(?P<per_bin>\.)?(?P<number>[1-9]\d*))?")
+Limit = float | Mapping[str, float] | None  # one number for all keys, or one for each; 0 and None are no limit
 
 
-def order_sequences(lengths: Indices, ordering: str, rng: np.random.Generator) -> Indices:
-    """The orderings of RETURNN. The binned ones put sequences of like length together; `.N` means N in each bin."""
-    if binned := _BINNED.fullmatch(ordering):
-        number = int(binned["number"] or 2)
-        bins = max(len(lengths) // number, 2) if binned["per_bin"] else number
-        shuffled = rng.permutation(len(lengths))
-        if binned["method"] == "laplace":  # Random bins, sorted up and down in turn.
-            parts = [_by_length(part, lengths)[:: (-1) ** n] for n, part in enumerate(np.array_split(shuffled, bins))]
-            return np.concatenate(parts)
-        parts = np.array_split(_by_length(shuffled, lengths), bins)
-        return np.concatenate([parts[n] for n in rng.permutation(bins)])
-    match ordering:
-        case "default":
-            return np.arange(len(lengths))
-        case "reverse":
-            return np.arange(len(lengths))[::-1]
-        case "random":
-            return rng.permutation(len(lengths))
-        case "sorted":
-            return np.argsort(lengths, kind="stable")
-        case "sorted_reverse":
-            return np.argsort(-lengths, kind="stable")
-    raise ConfigError(describe_unknown("seq_ordering", ordering, ORDERINGS))
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    batch_size: Limit = None  # padded frames: sequences times the longest
+    max_seqs: int | None = None
+    max_seq_length: Limit = None
+    min_seq_length: Limit = None
 
 
-def _by_length(indices: Indices, lengths: Indices) -> Indices:
-    return indices[np.argsort(lengths[indices], kind="stable")]
+@dataclass(frozen=True)
+class Plan:
+    batches: list[Indices]
+    dropped: Mapping[str, int]  # the number of sequences, by the option that left them out
+    padding: float  # its share in the frames of the longest key
+
+    @property
+    def sequences(self) -> int:
+        return sum(map(len, self.batches))
+
+    def describe_dropped(self) -> str:
+        return ", ".join(f"{count:,} dropped by {option}" for option, count in self.dropped.items()) or "none dropped"
+
+
+def plan_epoch(
+    dataset: Dataset, keys: Sequence[str], limits: Limits, *, epoch: int = 1, default_ordering: str = "default"
+) -> Plan:
+    """Cut an epoch's sequences into batches. A sequence that exceeds `batch_size` gets a batch of its own."""
+    order, dropped = dataset.order(keys, epoch, default_ordering)
+    for option, exceeds in (("max_seq_length", np.greater), ("min_seq_length", np.less)):
+        for key, limit in by_key(option, getattr(limits, option), dataset, keys).items():
+            outside = exceeds(dataset.streams[key].lengths[order], limit)
+            dropped[f'{option} {limit:g} of "{key}"'] = int(outside.sum())
+            order = order[~outside]
+    batches = _cut(dataset, keys, order, limits)
+    longest = dataset.longest(keys)
+    padded = sum(len(batch) * int(longest[batch].max()) for batch in batches)
+    padding = 1 - int(longest[order].sum()) / padded if padded else 0.0
+    return Plan(batches, {option: count for option, count in dropped.items() if count}, padding)
 
 
 def plan_batches(
@@ -46,21 +57,43 @@ def plan_batches(
     keys: Sequence[str],
     *,
     ordering: str | None = None,
-    batch_size: int | None = None,
+    batch_size: Limit = None,
     max_seqs: int | None = None,
-    seed: int = 0,
-    epoch: int = 1,
 ) -> list[Indices]:
-    """Cut the ordered sequences into batches of at most `max_seqs` sequences and `batch_size` padded frames.
+    """The batches of one whole pass, as recognition needs them: sub-epochs and repetitions do not apply."""
+    order = dataset.whole_pass(ordering).order(keys, 1, "default")[0]
+    return _cut(dataset, keys, order, Limits(batch_size=batch_size, max_seqs=max_seqs))
 
-    A sequence that is longer than `batch_size` gets a batch of its own.
-    """
-    longest = np.max([dataset.streams[key].lengths for key in keys], axis=0)
-    order = order_sequences(longest, ordering or dataset.seq_ordering, np.random.default_rng([seed, epoch]))
-    cuts, count, frames = [], 0, 0
-    for place, length in enumerate(longest[order].tolist()):
-        count, frames = count + 1, max(frames, length)
-        if count > 1 and ((max_seqs and count > max_seqs) or (batch_size and count * frames > batch_size)):
+
+def by_key(option: str, limit: Limit, dataset: Dataset, keys: Sequence[str]) -> dict[str, float]:
+    """The keys of the dataset that a limit applies to, each with its number."""
+    limits = dict(limit) if isinstance(limit, Mapping) else dict.fromkeys(keys, limit or 0)
+    for key, value in limits.items():
+        require_number(option, value, 0)
+        if key not in dataset.streams:
+            raise ConfigError(f"{dataset.name}: {option} names an {describe_unknown('key', key, dataset.streams)}")
+    return {key: value for key, value in limits.items() if value}
+
+
+def _cut(dataset: Dataset, keys: Sequence[str], order: Indices, limits: Limits) -> list[Indices]:
+    # How many sequences a batch can hold if it has this one.
+    capacities = np.full(len(order), float(limits.max_seqs or math.inf))
+    for key, budget in by_key("batch_size", limits.batch_size, dataset, keys).items():
+        capacities = np.minimum(capacities, budget / np.maximum(dataset.streams[key].lengths[order], 1))
+    cuts, count, capacity = [], 0, math.inf
+    for place, own in enumerate(capacities.tolist()):
+        count, capacity = count + 1, min(capacity, own)
+        if count > max(capacity, 1):
             cuts.append(place)
-            count, frames = 1, length
+            count, capacity = 1, own
     return np.split(order, cuts) if len(order) else []
+
+
+def share_out(size: int, replicas: int) -> tuple[list[Indices], float]:
+    """The rows of a batch for each replica, and the weight that makes their sums add up to those of the batch.
+
+    No replica goes empty. Where there are too few rows, all are repeated equally often, which leaves statistics such
+    as batch norm's unchanged.
+    """
+    parts = replicas if size >= replicas else math.gcd(size, replicas)
+    return [np.arange(replica % parts, size, parts) for replica in range(replicas)], parts / replicas

@@ -1,15 +1,19 @@
 """What the engine needs of a dataset: tags and lengths up front, and any sequence on request."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dimflow.engine.data.ordering import Indices, Sampling
+
+__all__ = ["Arrays", "Dataset", "Indices", "Stream", "Transform"]
+
 Arrays = dict[str, NDArray[Any]]
-Indices = NDArray[np.int64]
 Transform = Callable[[Arrays, np.random.Generator], Arrays]  # changes a sequence, but not its lengths
 
 
@@ -17,18 +21,36 @@ Transform = Callable[[Arrays, np.random.Generator], Arrays]  # changes a sequenc
 class Stream:
     """One key of a dataset."""
 
-    lengths: NDArray[np.int64]  # of each sequence
-    frame_shape: tuple[int, ...]  # () for labels
+    lengths: Indices  # of each sequence; batches are planned from them, so a close estimate will do
+    frame_shape: tuple[int | None, ...]  # () for labels
 
 
-class Dataset(ABC):
-    """Subclasses set `tags` and `streams`. `read` is called from several threads."""
+class Dataset(Sampling, ABC):
+    """Subclasses pass their `**options` on, set `tags` and `streams`, and define `read`, which threads may share.
+
+    Randomness follows from `seed`, `round` and the sequence, and so not from batches, threads or workers.
+    """
 
     tags: Sequence[str]
     streams: Mapping[str, Stream]
+    seed, round = 0, 1  # A round is one pass through all sub-epochs.
 
-    def __init__(self, name: str, *, seq_ordering: str = "default", transforms: Sequence[Transform] = ()) -> None:
-        self.name, self.seq_ordering, self.transforms = name, seq_ordering, transforms
+    def __init__(
+        self,
+        source: str,
+        /,
+        *,
+        name: str | None = None,
+        transforms: Sequence[Transform] = (),
+        # RETURNN's settings for caches and progress reports, which change no result
+        use_cache_manager: bool = False,
+        cache_byte_size: int = 0,
+        estimated_num_seqs: int | None = None,
+        **options: Any,
+    ) -> None:
+        """`source` says in messages where the data comes from."""
+        super().__init__(**options)
+        self.name, self.transforms = f"{name} ({source})" if name else source, transforms
 
     def __len__(self) -> int:
         return len(self.tags)
@@ -43,11 +65,34 @@ class Dataset(ABC):
         """Names a sequence from its place in `batch`."""
         return lambda place: self.describe(int(batch[place]))
 
-    def read_transformed(self, index: int, keys: Sequence[str], *, seed: int, epoch: int) -> Arrays:
-        """Randomness depends on the seed, the epoch and the sequence, and so not on batches or threads."""
+    def for_epoch(self, seed: int, epoch: int) -> Self:
+        return self.varied(seed, self.round_of(epoch))
+
+    def varied(self, seed: int, round: int) -> Self:
+        """This dataset with other random draws. A subclass whose lengths depend on the draws sets `streams` here."""
+        view = copy.copy(self)
+        view.seed, view.round = seed, round
+        return view
+
+    def whole_pass(self, ordering: str | None = None) -> Self:
+        """This dataset without sub-epochs, repetitions and filters that depend on the epoch."""
+        view = copy.copy(self)
+        view.partition_epoch, view.repeat_epoch, view.epoch_wise_filter = 1, 1, {}
+        view.seq_ordering = ordering or self.seq_ordering
+        return view
+
+    def longest(self, keys: Sequence[str]) -> Indices:
+        """The length of each sequence's longest key."""
+        return np.asarray(np.max([self.streams[key].lengths for key in keys], axis=0), np.int64)
+
+    def order(self, keys: Sequence[str], epoch: int, default_ordering: str) -> tuple[Indices, dict[str, int]]:
+        """The sequences of an epoch in their order, and how many each option has left out."""
+        return self.sample(self.tags, self.longest(keys), self.seed, epoch, default_ordering)
+
+    def read_transformed(self, index: int, keys: Sequence[str]) -> Arrays:
         arrays = self.read(index, keys)
         if self.transforms:
-            rng = np.random.default_rng([seed, epoch, index])
+            rng = np.random.default_rng([self.seed, self.round, index])
             for transform in self.transforms:
                 arrays = transform(arrays, rng)
         return arrays

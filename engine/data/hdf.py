@@ -1,7 +1,8 @@
 """RETURNN's HDF5 dataset files: all sequences of a key back to back, and a table of their lengths."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,24 +12,22 @@ from numpy.typing import NDArray
 
 from dimflow.common.errors import ConfigError, InputError
 from dimflow.common.files import StrPath, atomic_path
-from dimflow.engine.data.dataset import Arrays, Dataset, Stream, Transform
+from dimflow.engine.data.dataset import Arrays, Dataset, Stream
+from dimflow.engine.data.registry import register_dataset
 
 _CHUNK_BYTES = 64 * 1024  # Sequences are read in random order, and each read fetches whole chunks.
 
 
+@register_dataset
 class HDFDataset(Dataset):
     """The sequences of several files. Only tags and lengths are held in memory."""
 
-    def __init__(
-        self, *, files: Sequence[StrPath], seq_ordering: str = "default", transforms: Sequence[Transform] = ()
-    ) -> None:
+    def __init__(self, *, files: Sequence[StrPath], **options: Any) -> None:
         if not isinstance(files, list | tuple) or not files:
             raise ConfigError(f'the "files" of an HDFDataset are a list of paths, not {files!r}')
         self._files = [_HDFFile(os.fspath(path)) for path in files]
         first = self._files[0]
-        super().__init__(
-            first.path + " and others" * (len(files) > 1), seq_ordering=seq_ordering, transforms=transforms
-        )
+        super().__init__(first.path + " and others" * (len(files) > 1), **options)
         for file in self._files:
             if file.frame_shapes != first.frame_shapes:
                 raise InputError(
@@ -74,6 +73,8 @@ class _HDFFile:
                 f"{path}: seqLengths has the shape {lengths.shape}, "
                 f"but there are {len(self.tags)} sequences and the keys {list(self.arrays)}"
             )
+        if (negative := np.flatnonzero((lengths[:, : len(self.arrays)] < 0).any(axis=1))).size:
+            raise InputError(f'{path}: sequence "{self.tags[negative[0]]}" has a negative length')
         self.frame_shapes = {key: tuple(array.shape[1:]) for key, array in self.arrays.items()}
         self.offsets = {key: np.cumsum(np.append(0, lengths[:, column])) for column, key in enumerate(self.arrays)}
         for key, array in self.arrays.items():
@@ -91,13 +92,28 @@ class StreamFormat:
 
 def write_hdf(path: StrPath, formats: Mapping[str, StreamFormat], sequences: Iterable[tuple[str, Arrays]]) -> None:
     """Write tagged sequences as they come, holding only their tags and lengths in memory."""
+    with hdf_writer(path, formats) as add:
+        for tag, sequence in sequences:
+            add(tag, sequence)
+
+
+@contextmanager
+def hdf_writer(path: StrPath, formats: Mapping[str, StreamFormat]) -> Iterator[Callable[[str, Arrays], None]]:
+    """Yield a function that adds a tagged sequence. The file appears when the block succeeds."""
     keys = sorted(formats, key=lambda key: (key != "data", key))
     with atomic_path(path) as scratch, h5py.File(scratch, "w", locking=False) as file:
         arrays = {key: _create_array(file, key, formats[key]) for key in keys}
-        tags, lengths = [], []
-        for tag, sequence in sequences:
+        tags: list[str] = []
+        lengths: list[list[int]] = []
+
+        def add(tag: str, sequence: Arrays) -> None:
+            for key in keys:
+                if (shape := np.shape(sequence[key]))[1:] != arrays[key].shape[1:] or not shape:
+                    raise InputError(f'{path}: sequence "{tag}": "{key}" of shape {shape} is no {formats[key]}')
             tags.append(tag)
             lengths.append([_append(arrays[key], sequence[key]) for key in keys])
+
+        yield add
         file.create_dataset("seqTags", data=tags, shape=len(tags), dtype=h5py.string_dtype())
         table = np.array(lengths, np.int32).reshape(-1, len(keys))
         # Without targets, RETURNN still expects a column for them.

@@ -1,45 +1,117 @@
-"""Optimizers. Their state is named after the parameters, so that it can be stored beside them."""
+"""Optimizers: rules that change one parameter, given its gradient and their own slots for it.
 
-from collections.abc import Callable, Mapping
+They work on handles, so that each replica changes its own copy.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Protocol
 
 import tensorflow as tf
 
+from dimflow.common.options import construct, require_number
+from dimflow.engine.training.options import UpdateOptions
 
-class Adam:
-    """Adam. With `weight_decay` it is AdamW: matrices and filters shrink by that share of the learning rate a step."""
+Slots = Mapping[str, tf.Variable]
 
-    def __init__(
-        self, *, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-16, weight_decay: float = 0.0
+
+class Optimizer(Protocol):
+    @property
+    def slots(self) -> tuple[str, ...]:
+        """The names of the arrays that it keeps for each parameter. They start at zero."""
+
+    def update(
+        self, variable: tf.Variable, slots: Slots, gradient: tf.Tensor, rate: tf.Tensor, count: tf.Tensor
     ) -> None:
-        self.beta1, self.beta2, self.epsilon, self.weight_decay = beta1, beta2, epsilon, weight_decay
-        self.state: dict[str, tf.Variable] = {}
+        """Apply the gradient of update number `count`, which is a float and starts at 1."""
 
-    def prepare(self, variables: Mapping[str, tf.Variable]) -> None:
-        for name, variable in variables.items():
-            for moment in ("m", "v"):
-                self.state[f"{name}/{moment}"] = tf.Variable(tf.zeros_like(variable), trainable=False)
 
-    def update(self, name: str, variable: tf.Variable, gradient: tf.Tensor, rate: tf.Tensor, step: tf.Tensor) -> None:
-        """Apply one gradient. `step` counts from 0."""
-        if self.weight_decay and variable.shape.rank > 1:
-            variable.assign(variable * (1 - rate * self.weight_decay), read_value=False)
-        updates = tf.cast(step + 1, tf.float32)
-        tf.raw_ops.ResourceApplyAdam(
+@dataclass(frozen=True, kw_only=True)
+class SGD:
+    momentum: float = 0.0
+    use_nesterov: bool = False
+
+    @property
+    def slots(self) -> tuple[str, ...]:
+        return ("momentum",) if self.momentum else ()
+
+    def update(
+        self, variable: tf.Variable, slots: Slots, gradient: tf.Tensor, rate: tf.Tensor, count: tf.Tensor
+    ) -> None:
+        if not self.momentum:
+            tf.raw_ops.ResourceApplyGradientDescent(var=variable.handle, alpha=rate, delta=gradient)
+            return
+        tf.raw_ops.ResourceApplyMomentum(
             var=variable.handle,
-            m=self.state[f"{name}/m"].handle,
-            v=self.state[f"{name}/v"].handle,
-            beta1_power=self.beta1**updates,
-            beta2_power=self.beta2**updates,
+            accum=slots["momentum"].handle,
             lr=rate,
-            beta1=self.beta1,
-            beta2=self.beta2,
-            epsilon=self.epsilon,
             grad=gradient,
+            momentum=float(self.momentum),
+            use_nesterov=self.use_nesterov,
         )
 
 
-def _adamw(*, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-8, weight_decay: float = 0.01) -> Adam:
-    return Adam(beta1=beta1, beta2=beta2, epsilon=epsilon, weight_decay=weight_decay)
+@dataclass(frozen=True, kw_only=True)
+class Adam:
+    """With `weight_decay`, matrices and filters shrink by that share of the learning rate at each update."""
+
+    beta1: float = 0.9
+    beta2: float = 0.999
+    epsilon: float = 1e-16
+    weight_decay: float = 0.0
+    nesterov: ClassVar[bool] = False
+    slots: ClassVar[tuple[str, ...]] = ("m", "v")
+
+    def update(
+        self, variable: tf.Variable, slots: Slots, gradient: tf.Tensor, rate: tf.Tensor, count: tf.Tensor
+    ) -> None:
+        if self.weight_decay and variable.shape.rank > 1:
+            tf.raw_ops.AssignVariableOp(resource=variable.handle, value=variable * (1 - rate * self.weight_decay))
+        tf.raw_ops.ResourceApplyAdam(
+            var=variable.handle,
+            m=slots["m"].handle,
+            v=slots["v"].handle,
+            beta1_power=self.beta1**count,
+            beta2_power=self.beta2**count,
+            lr=rate,
+            beta1=float(self.beta1),
+            beta2=float(self.beta2),
+            epsilon=float(self.epsilon),
+            grad=gradient,
+            use_nesterov=self.nesterov,
+        )
 
 
-OPTIMIZERS: dict[str, Callable[..., Adam]] = {"adam": Adam, "adamw": _adamw}
+@dataclass(frozen=True, kw_only=True)
+class AdamW(Adam):
+    epsilon: float = 1e-8
+    weight_decay: float = 0.01
+
+
+class Nadam(Adam):
+    nesterov = True
+
+
+OPTIMIZERS: dict[str, Any] = {
+    "adam": Adam,
+    "adamw": AdamW,
+    "nadam": Nadam,
+    "sgd": SGD,
+    "momentum": SGD,
+    "gradientdescent": SGD,
+}
+
+
+def make_optimizer(options: UpdateOptions) -> Optimizer:
+    """Read `optimizer`, or else the older keys `adam`, `nadam` and `momentum`."""
+    spec: Any = options.optimizer or ("adam" if options.adam else "nadam" if options.nadam else "sgd")
+    spec = {"class": spec} if isinstance(spec, str) else spec
+    if isinstance(spec, Mapping) and isinstance(spec.get("class"), str):
+        name = spec["class"].lower().removesuffix("optimizer")
+        taken = [each.name for each in fields(OPTIMIZERS[name])] if name in OPTIMIZERS else []
+        defaults = {"epsilon": options.optimizer_epsilon, "momentum": options.momentum}
+        spec = {key: value for key, value in defaults.items() if value and key in taken} | {**spec, "class": name}
+        for key in taken:
+            require_number(f"the optimizer's {key}", spec.get(key, 0), 0)
+    optimizer: Optimizer = construct("optimizer", spec, OPTIMIZERS)
+    return optimizer

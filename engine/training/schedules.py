@@ -1,7 +1,14 @@
-"""Learning-rate schedules: a factor on `learning_rate` for each point of the training, from 0 (start) to 1 (end)."""
+"""Learning rates that change from step to step.
+
+A schedule is a factor on the epoch's rate for each point of the training, from 0 (start) to 1 (end).
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import SimpleNamespace
+from typing import Any
+
+import tensorflow as tf
 
 from dimflow.common.errors import ConfigError
 
@@ -27,3 +34,14 @@ def one_cycle(*, warmup: float = 0.3, initial: float = 0.04, final: float = 0.00
 
 
 SCHEDULES: dict[str, Callable[..., Schedule]] = {"constant": constant, "one_cycle": one_cycle}
+
+
+def dynamic_rate(rule: Callable[..., Any] | Mapping[str, float], rate: float, step: int) -> float:
+    """Apply RETURNN's `dynamic_learning_rate`: a function of tensors, or a decay that restarts at each interval."""
+    if callable(rule):
+        count = tf.constant(step, tf.int64)
+        network = SimpleNamespace(global_train_step=count)
+        return float(rule(network=network, global_train_step=count, learning_rate=tf.constant(rate, tf.float32)))
+    if not isinstance(rule, Mapping) or set(rule) != {"interval", "decay"}:
+        raise ConfigError(f'dynamic_learning_rate is a function, or a dict with "interval" and "decay", not {rule!r}')
+    return float(rate * rule["decay"] ** (step % rule["interval"]))

@@ -1,138 +1,275 @@
-"""The loop over epochs, with a checkpoint after each."""
+"""The loop over epochs and batches."""
 
 import os
+import signal
 import time
-from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
-from pathlib import Path
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from dimflow.common.errors import ConfigError
+from dimflow.common.errors import DimflowError, InputError
+from dimflow.common.exits import Interrupted
 from dimflow.common.options import construct
-from dimflow.engine.checkpoint import STATE_PREFIX, load_checkpoint, save_checkpoint
-from dimflow.engine.data.batching import plan_batches
-from dimflow.engine.data.dataset import Dataset
-from dimflow.engine.data.pipeline import check_dataset, read_batches
-from dimflow.engine.data.registry import open_dataset
+from dimflow.engine.checkpoint import Values, assign_parameters, save_checkpoint
+from dimflow.engine.config.stages import Stages
+from dimflow.engine.data.dumping import Dumps
 from dimflow.engine.errors import CheckError
-from dimflow.engine.extern_data import Batch
 from dimflow.engine.model import Model
-from dimflow.engine.training.history import EpochData, read_history, write_history
-from dimflow.engine.training.optimizers import OPTIMIZERS
-from dimflow.engine.training.options import TrainOptions
-from dimflow.engine.training.schedules import SCHEDULES
-from dimflow.engine.training.steps import StepResult, Steps
+from dimflow.engine.training import starting
+from dimflow.engine.training.check import check_dumps, check_options
+from dimflow.engine.training.devices import Devices
+from dimflow.engine.training.diagnosis import NotFiniteError
+from dimflow.engine.training.feeding import Feed, OpenDatasets, same
+from dimflow.engine.training.history import EpochData, write_history
+from dimflow.engine.training.learner import Learner, Outcome
+from dimflow.engine.training.options import DataOptions, RateOptions, RunOptions, UpdateOptions, keys_of
+from dimflow.engine.training.progress import PROGRESS_KEY, Progress
+from dimflow.engine.training.rate_control import epoch_rate, measure, wanted_measures
+from dimflow.engine.training.reporting import Reporter
+from dimflow.engine.training.requests import Requests
+from dimflow.engine.training.schedules import SCHEDULES, dynamic_rate
+from dimflow.engine.training.store import Store, epochs_to_keep
+
+_STEPS_BETWEEN_RECORDS = 20
+_KEYS_OUTSIDE_THE_GRAPHS = keys_of(DataOptions, RateOptions)
 
 
 class Trainer:
-    """Trains from a config, or goes on from its last checkpoint.
+    """Trains from a config, or goes on from its newest checkpoint.
 
-    Order, augmentation and dropout follow from the seed and the epoch or step, so a resumed training repeats nothing
-    and ends with the same parameters as one that was left alone.
+    Order, augmentation and dropout follow from the seed and the epoch or step, and all else is in the checkpoint. So
+    a resumed training ends with the same bits as one that was left alone.
     """
 
-    def __init__(self, config: Mapping[str, Any], *, keep_epochs: Collection[int] | None = None) -> None:
-        """The newest checkpoint always stays; of the older ones, those of `keep_epochs`, or all if that is None."""
-        self.options, self.keep_epochs = TrainOptions.from_config(config), keep_epochs
-        self.model = Model.from_config(config)
-        blueprint = self.model.build(with_losses=True)
-        if not blueprint.result.losses:
-            raise ConfigError('there is nothing to train for: no layer has a "loss"')
-        self.keys = blueprint.keys
-        self.schedule = construct("learning_rate_schedule", self.options.learning_rate_schedule, SCHEDULES)
-        optimizer = construct("optimizer", self.options.optimizer, OPTIMIZERS)
-        self.steps = Steps(self.model, self.keys, optimizer, clip_global_norm=self.options.gradient_clip_global_norm)
-        self.state = {**self.model.variables, "global_step": self.steps.global_step}
-        self.state |= {f"{STATE_PREFIX}optimizer/{name}": variable for name, variable in optimizer.state.items()}
-        self.train_data = self._open(self.options.train)
-        self.dev_data = None if self.options.dev is None else self._open(self.options.dev)
-        self.history: dict[int, EpochData] = {}
+    learner: Learner  # that of the current stage
+
+    def __init__(
+        self, config: Mapping[str, Any], *, keep_epochs: Collection[int] | None = None, devices: Devices | None = None
+    ) -> None:
+        """The checkpoints of `keep_epochs` always stay. Given them, others stay only by `cleanup_old_models`."""
+        self.devices, self._keep_epochs = devices or Devices(), keep_epochs
+        self.options, self._stages = RunOptions.from_config(config), Stages(config)
+        self._reporter = Reporter(self._log_dir(), active=self.devices.is_chief)
+        self._store, self._requests = Store(self.options.model), Requests(self.options, self.devices)
+        self._open_datasets = OpenDatasets()
+        self._built_for: dict[str, Any] | None = None
+        self._newest: str | None = None  # checkpoint
+        self.progress = Progress()
+
+    @property
+    def model(self) -> Model:
+        return self.learner.model
 
     def train(self) -> None:
-        count = sum(variable.shape.num_elements() for variable in self.model.variables.values())
-        print(f"training {count:,} parameters on {len(self.train_data):,} sequences", flush=True)
-        for epoch in range(self._resume() + 1, self.options.num_epochs + 1):
-            started = time.perf_counter()
-            scores = self._train_epoch(epoch)
-            seconds = time.perf_counter() - started
-            if self.dev_data is not None:
-                scores |= self._run_epoch("dev", self.dev_data, epoch, lambda batch, _: self.steps.evaluate(batch))
-            self._save(epoch, scores)
-            print(
-                f"epoch {epoch}",
-                *(f"{name} {value:.4f}" for name, value in scores.items()),
-                f"{seconds:.1f}s",
-                flush=True,
+        if self.options.deterministic_train:
+            tf.config.experimental.enable_op_determinism()
+        with self._requests.listening(), self.devices.watching_peers():
+            self._start()
+            while self.progress.epoch <= self.options.num_epochs:
+                self._run_epoch()
+            self.devices.mean_over_workers(0)  # No worker leaves before the chief has saved.
+
+    def _log_dir(self) -> str | None:
+        if isinstance(folder := self.options.tf_log_dir, bool):
+            return os.path.join(os.path.dirname(self.options.model), "tensorboard") if folder else None
+        return os.fspath(folder)
+
+    def _start(self) -> None:
+        source, values, self.progress = starting.find_start(self.options, self._reporter.warn)
+        step = self.progress.step
+        if self.devices.mean_over_workers(step, step**2) != [step, step**2]:
+            raise Interrupted(f"the workers do not yet see the same checkpoints {self.options.model}.*")
+        if source:
+            self._reporter.say(f"resuming from {source}")
+            if self.devices.is_chief and source in [each.prefix for each in self._store.saved()]:
+                self._write_history()
+                self._tidy_up(source)
+        if self.devices.is_chief:
+            self._store.remove_leftovers()
+        self._newest = source
+        self._build(self._stages.config(min(self.progress.epoch, self.options.num_epochs)), source, values)
+
+    def _build(self, config: Mapping[str, Any], source: str | None, values: Values) -> None:
+        """Make the learner of a stage, and start it from the `values` of `source`."""
+        check_options(config)
+        self._built_for = _graph_keys(config)
+        self.learner = Learner(Model.from_config(config), UpdateOptions.from_config(config), self.devices)
+        variables = self.model.variables
+        if source is None:
+            starting.import_parameters(variables, self.options)
+        elif self._stages.vary and not self.progress.batches:
+            epoch = min(self.progress.epoch, self.options.num_epochs)
+            starting.carry_over(values, variables, copy_overlap=self._stages.copies_overlap(epoch))
+        else:
+            assign_parameters(source, values, starting.expected(variables, values, self.options))
+        self.learner.restore_optimizer(values)
+        count = sum(variable.shape.num_elements() for variable in variables.values())
+        replicas = self.devices.replicas
+        self._reporter.say(f"training {count:,} parameters on {replicas} device{'s' * (replicas > 1)}")
+
+    def _run_epoch(self) -> None:
+        progress = self.progress
+        config = self._stages.config(progress.epoch)
+        if self._stages.vary and not same(_graph_keys(config), self._built_for):
+            values = {name: np.asarray(value) for name, value in self.learner.state().items()}
+            del self.learner  # The device may not hold two models.
+            self._build(config, "the last stage", values)
+        data, blueprint, model = DataOptions.from_config(config), self.learner.blueprint, self.model
+        check_dumps(blueprint, data, self.devices.replicas)
+        train, *others = (
+            Feed(
+                name,
+                dataset,
+                progress.epoch,
+                options=data,
+                extern_data=model.extern_data,
+                keys=blueprint.keys,
+                seed=model.seed,
             )
-
-    def checkpoint_prefix(self, epoch: int) -> str:
-        return f"{self.options.model}.{epoch:03d}"
-
-    def _open(self, spec: object) -> Dataset:
-        dataset = open_dataset(spec)
-        check_dataset(dataset, self.model.extern_data, self.keys)
-        return dataset
-
-    def _learning_rate(self, epochs_done: float) -> float:
-        return self.options.learning_rate * self.schedule(epochs_done / self.options.num_epochs)
-
-    def _train_epoch(self, epoch: int) -> dict[str, float]:
-        def step(batch: Batch, share_done: float) -> StepResult:
-            result: StepResult = self.steps.train(
-                batch, tf.constant(self._learning_rate(epoch - 1 + share_done), tf.float32)
-            )
-            return result
-
-        return self._run_epoch("train", self.train_data, epoch, step)
-
-    def _run_epoch(
-        self, name: str, dataset: Dataset, epoch: int, step: Callable[[Batch, float], StepResult]
-    ) -> dict[str, float]:
-        """Take a dataset through `step`, and return its scores under RETURNN's names."""
-        options, seed = self.options, self.model.seed
-        plan = plan_batches(
-            dataset, self.keys, batch_size=options.batch_size, max_seqs=options.max_seqs, seed=seed, epoch=epoch
+            for name, dataset in self._open_datasets(data.datasets).items()
         )
-        sums: dict[str, Any] = defaultdict(lambda: np.zeros(2))
-        batches = read_batches(dataset, self.model.extern_data, self.keys, plan, seed=seed, epoch=epoch)
-        for number, (indices, batch) in enumerate(batches):
-            result = step(batch, number / len(plan))
+        for feed in (train, *(feed for feed in others if feed.plan.dropped)):
+            self._reporter.say(feed.summary())
+
+        rates = RateOptions.from_config(config)
+        rate = self._epoch_rate(rates)
+        with Dumps(progress.epoch) as dumps:
+            self._train(train, rates, rate, dumps)
+            scores = self.learner.scores("train", np.array(progress.losses))
             try:
-                result.checks.raise_first(dataset.describer(indices))
-            except CheckError as error:
-                tags = ", ".join(dataset.tags[index] for index in indices[:10]) + ", ..." * (len(indices) > 10)
-                raise CheckError(f"{error}\n  in epoch {epoch}, {name} batch {number + 1}: {tags}") from None
-            for layer, (total, count) in result.losses.items():
-                sums[layer] += [float(total), float(count)]
-        return {
-            f"{name}_score" + f"_{layer}" * (len(sums) > 1): float(total / max(count, 1))
-            for layer, (total, count) in sums.items()
-        }
+                for feed in others:
+                    scores |= self._evaluate(feed, train, dumps)
+            except DimflowError as error:
+                if not isinstance(error, NotFiniteError):  # The training of this epoch is sound, so it is not lost.
+                    self._save_within_epoch(train)
+                raise
+        self._finish_epoch(rates, rate, scores)
 
-    def _saved_epochs(self) -> list[int]:
-        epochs = range(1, self.options.num_epochs + 1)
-        return [epoch for epoch in epochs if os.path.exists(f"{self.checkpoint_prefix(epoch)}.index")]
+    def _epoch_rate(self, rates: RateOptions) -> float:
+        if "learning_rate" in self._stages.overrides(epoch := self.progress.epoch):
+            return float(rates.learning_rate)
+        return epoch_rate(rates, self.progress.history, epoch, pretrain_epochs=self._stages.pretrain_epochs)
 
-    def _resume(self) -> int:
-        """Load the newest checkpoint and return its epoch, or 0."""
-        last = max(self._saved_epochs(), default=0)
-        if last:
-            print(f"resuming after epoch {last}", flush=True)
-            load_checkpoint(self.checkpoint_prefix(last), self.state)
-            if (path := self.options.learning_rate_file) and os.path.exists(path):
-                self.history = {epoch: data for epoch, data in read_history(path).items() if epoch <= last}
-        return last
+    def _train(self, feed: Feed, rates: RateOptions, epoch_rate: float, dumps: Dumps) -> None:
+        progress, reporter = self.progress, self._reporter
+        schedule = construct("learning_rate_schedule", rates.learning_rate_schedule, SCHEDULES)
+        started, splits = time.perf_counter() - progress.seconds, 0
+        with reporter.bar(
+            f"train {progress.epoch}/{self.options.num_epochs}", progress.sequences, feed.sequences
+        ) as show:
+            for batch in feed.inputs(self.devices, skip=progress.batches):
+                epochs_done = progress.epoch - 1 + feed.share_done(progress.batches, progress.sequences)
+                rate = epoch_rate * schedule(epochs_done / self.options.num_epochs)
+                if rates.dynamic_learning_rate:
+                    rate = dynamic_rate(rates.dynamic_learning_rate, rate, progress.step)
+                try:
+                    outcome = self.learner.train(batch, progress.step, rate)
+                except CheckError as error:
+                    raise self._located(error, feed, progress.batches) from None
+                _dump(outcome, feed, dumps)
+                splits += outcome.pieces > 1
+                progress.add(batch.sequences, outcome.losses if outcome.finite else None)
+                progress.seconds = time.perf_counter() - started
+                scores = self.learner.scores("train", outcome.losses)
+                show(progress.sequences, f"score {next(iter(scores.values())):.3f}")
+                if progress.step % _STEPS_BETWEEN_RECORDS == 0:
+                    reporter.record(
+                        {f"step/{name}": value for name, value in (scores | {"learning_rate": rate}).items()},
+                        progress.step,
+                    )
+                self._hear_requests(feed)
+        if splits:
+            reporter.warn(f"{splits:,} batches were split to fit the device's memory; a lower batch_size is faster")
+        if progress.skipped:
+            reporter.warn(f"{progress.skipped:,} batches were skipped, because they were not finite")
+        if not progress.losses:
+            raise InputError(f"epoch {progress.epoch} had no batch to learn from")
 
-    def _save(self, epoch: int, scores: dict[str, float]) -> None:
-        # The scores go first: once the checkpoint exists, this epoch never runs again.
-        self.history[epoch] = EpochData(self._learning_rate(epoch - 1), scores)
-        if self.options.learning_rate_file:
-            write_history(self.options.learning_rate_file, self.history)
-        save_checkpoint(self.checkpoint_prefix(epoch), self.state)
-        for old in self._saved_epochs():
-            if old < epoch and self.keep_epochs is not None and old not in self.keep_epochs:
-                for suffix in (".index", ".data-00000-of-00001"):
-                    Path(self.checkpoint_prefix(old) + suffix).unlink(missing_ok=True)
+    def _evaluate(self, feed: Feed, train: Feed, dumps: Dumps) -> dict[str, float]:
+        sums, done = np.zeros_like(self.progress.losses), 0
+        with self._reporter.bar(feed.name, 0, feed.sequences) as show:
+            for number, batch in enumerate(feed.inputs(self.devices)):
+                try:
+                    outcome = self.learner.evaluate(batch, self.progress.step)
+                except CheckError as error:
+                    raise self._located(error, feed, number) from None
+                _dump(outcome, feed, dumps)
+                sums, done = sums + outcome.losses, done + batch.sequences
+                show(done, "")
+                self._hear_requests(train)
+        if not done:
+            raise InputError(f'dataset_pipeline gave no batch for "{feed.name}"')
+        return self.learner.scores(feed.name, sums)
+
+    def _located(self, error: CheckError, feed: Feed, batches_done: int) -> CheckError:
+        kept = f"; the last checkpoint is {self._newest}" if self._newest else ""
+        return type(error)(f"{error}\n  in epoch {self.progress.epoch}, {feed.name} batch {batches_done + 1}{kept}")
+
+    def _hear_requests(self, train: Feed) -> None:
+        save, stop = self._requests.poll(self.progress.step)
+        if save:
+            self._save_within_epoch(train)
+        if stop:
+            self.devices.mean_over_workers(0)
+            self._reporter.record({}, 0, flush=True)
+            self._reporter.say(f"stopping; the same command resumes from {self._newest or 'the start'}")
+            raise KeyboardInterrupt if signal.SIGINT in self._requests.signals else Interrupted("told to stop")
+
+    def _save_within_epoch(self, train: Feed) -> None:
+        prefix = self._store.prefix(self.progress.epoch, (self.progress.sequences, train.sequences))
+        if prefix != self._newest and not self.learner.blueprint.result.emissions:  # A dump is written in one go.
+            self._save(prefix)
+            self._reporter.say(f"saved {prefix}")
+
+    def _finish_epoch(self, rates: RateOptions, rate: float, scores: dict[str, float]) -> None:
+        done = self.progress
+        if (wanted := wanted_measures(rates)) and (used := measure(rates, scores)) not in wanted:
+            self._reporter.warn(f'there is no score "{wanted[0]}", so the learning rate follows "{used}"')
+        meta = {"epoch_num_train_steps": done.batches, "global_train_step_end": done.step}
+        self.progress = done.after_epoch(EpochData(rate, scores, meta))
+        self._write_history()  # first, since other jobs may start as soon as the checkpoint is there
+        self._save(self._store.prefix(done.epoch))
+        self._requests.note_save()
+        self._reporter.record(
+            {f"epoch/{name}": value for name, value in (scores | {"learning_rate": rate}).items()},
+            done.epoch,
+            flush=True,
+        )
+        self._reporter.say(
+            f"epoch {done.epoch}", *(f"{name} {value:.4f}" for name, value in scores.items()), f"{done.seconds:.1f}s"
+        )
+
+    def _write_history(self) -> None:
+        if self.options.learning_rate_file and self.devices.is_chief:
+            write_history(self.options.learning_rate_file, self.progress.history)
+
+    def _save(self, prefix: str) -> None:
+        for name, variable in self.model.variables.items():
+            if not np.isfinite(variable.numpy()).all():
+                raise NotFiniteError(f'the parameter "{name}" is not finite, so {prefix} is not written')
+        if self.devices.is_chief:
+            own = {"global_step": np.int64(self.progress.step), PROGRESS_KEY: self.progress.to_json()}
+            save_checkpoint(prefix, self.learner.state() | own)
+            self._tidy_up(prefix)
+        self._newest = prefix
+
+    def _tidy_up(self, newest: str) -> None:
+        """Until the training ends, the checkpoint before the newest stays too, in case that one is found damaged."""
+        options, last = self.options, self.progress.epoch - 1
+        keep = {last, *(self._keep_epochs or ())}
+        if self._keep_epochs is None or options.cleanup_old_models:
+            epochs = [each.epoch for each in self._store.saved() if each.finished and each.epoch <= last]
+            epochs = [epoch for epoch in epochs if epoch % options.save_interval == 0]
+            keep |= epochs_to_keep(options.cleanup_old_models, epochs, self.progress.history)
+        self._store.thin_out(newest, keep, spare=int(last < options.num_epochs))
+
+
+def _graph_keys(config: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in config.items() if key not in _KEYS_OUTSIDE_THE_GRAPHS}
+
+
+def _dump(outcome: Outcome, feed: Feed, dumps: Dumps) -> None:
+    for part, emissions in outcome.emitted:
+        dumps.add(emissions, part.tags(), feed.name)

@@ -78,7 +78,7 @@ def test_code_for_tensorflow_1_runs_and_draws_repeatably(load):
     """)
 
     def run(seed):
-        with drawing_from(lambda: tf.random.Generator.from_seed(seed)):
+        with drawing_from(lambda: tf.constant([seed, 0])):
             return [each.numpy().tolist() for each in config["mask"](tf.ones([2, 2]))]
 
     assert run(1)[0] == [[1, 1], [2, 2]]

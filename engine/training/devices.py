@@ -1,0 +1,112 @@
+"""The devices of a training. Each holds a replica of the model, and `tf.distribute` keeps them in step."""
+
+import os
+import socket
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import tensorflow as tf
+
+from dimflow.common.errors import ConfigError, DimflowError
+from dimflow.common.exits import Interrupted
+from dimflow.engine.training.cluster import Cluster
+
+T = TypeVar("T")
+_PEER_ERRORS = (
+    tf.errors.UnavailableError,
+    tf.errors.AbortedError,
+    tf.errors.CancelledError,
+    tf.errors.DeadlineExceededError,
+)
+
+
+class Devices:
+    """By default, the one device that TensorFlow chooses."""
+
+    def __init__(self, strategy: tf.distribute.Strategy | None = None, cluster: Cluster | None = None) -> None:
+        self.strategy = strategy or tf.distribute.get_strategy()
+        self.workers, self.rank = (len(cluster.addresses), cluster.rank) if cluster else (1, 0)
+        self.replicas: int = self.strategy.num_replicas_in_sync
+        own = self.replicas // self.workers
+        self.own_replicas = range(self.rank * own, (self.rank + 1) * own)
+        self._add_up = tf.function(lambda values: self.run(lambda _: self.sum(values))[0], autograph=False)
+
+    @classmethod
+    def start(cls, kind: str | None = None, count: int = 1, cluster: Cluster | None = None) -> "Devices":
+        """Use `count` devices on each worker: "gpu", "cpu", or GPUs if there are any. Call this before any op runs."""
+        gpus = tf.config.list_physical_devices("GPU")
+        if (kind := kind or ("gpu" if gpus else "cpu")) not in ("cpu", "gpu"):
+            raise ConfigError(f'the device is "cpu" or "gpu", not {kind!r}')
+        if kind == "gpu" and len(gpus) < count:
+            visible = os.environ.get("CUDA_VISIBLE_DEVICES", "<unset>")
+            raise DimflowError(
+                f"the training needs {count} GPU{'s' * (count > 1)}, but TensorFlow finds {len(gpus)} on "
+                f"{socket.gethostname()} with CUDA_VISIBLE_DEVICES={visible}. "
+                'To train on the CPU, set device = "cpu".'
+            )
+        if gpus:
+            tf.config.set_visible_devices(gpus[:count] if kind == "gpu" else [], "GPU")
+        if kind == "cpu" and count > 1:
+            if cluster:
+                raise ConfigError("on several nodes, each has one CPU device; only GPUs can be several")
+            cpu = tf.config.list_physical_devices("CPU")[0]
+            tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * count)
+        if cluster:
+            resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
+                tf.train.ClusterSpec({"worker": cluster.addresses}),
+                task_type="worker",
+                task_id=cluster.rank,
+                num_accelerators={"GPU": count * (kind == "gpu")},
+                rpc_layer="grpc",
+            )
+            with _lost_peers_interrupt():
+                return cls(tf.distribute.MultiWorkerMirroredStrategy(resolver), cluster)
+        names = [f"{kind.upper()}:{number}" for number in range(count)]
+        return cls(tf.distribute.MirroredStrategy(names) if count > 1 else None)
+
+    @property
+    def is_chief(self) -> bool:
+        return self.rank == 0
+
+    def run(self, function: Callable[[int], T]) -> Sequence[T]:
+        """Inside a `tf.function`: call `function` on each of this worker's replicas, with its place among them."""
+        if self.replicas == 1:
+            return [function(0)]
+        results: dict[int, T] = {}
+
+        def call(place: int) -> None:
+            results[place] = function(place)
+
+        places = self.strategy.experimental_distribute_values_from_function(
+            lambda context: context.replica_id_in_sync_group % len(self.own_replicas)
+        )
+        self.strategy.run(call, (places,))
+        return [results[place] for place in range(len(self.own_replicas))]
+
+    def sum(self, values: Any) -> Any:
+        """Inside `run`: add up over all replicas."""
+        return values if self.replicas == 1 else tf.distribute.get_replica_context().all_reduce("sum", values)
+
+    def mean_over_workers(self, *values: float) -> list[float]:
+        """This also waits for all workers."""
+        if self.workers == 1:
+            return list(values)
+        return [total / self.replicas for total in self._add_up(tf.constant(values, tf.float64)).numpy().tolist()]
+
+    @contextmanager
+    def watching_peers(self) -> Iterator[None]:
+        if self.workers == 1:
+            yield
+        else:
+            with _lost_peers_interrupt():
+                yield
+
+
+@contextmanager
+def _lost_peers_interrupt() -> Iterator[None]:
+    try:
+        yield
+    except _PEER_ERRORS as error:
+        cause = error.message.strip().splitlines()[0]
+        raise Interrupted(f"another worker is gone, and the training resumes from its checkpoint: {cause}") from None

@@ -1,0 +1,151 @@
+"""From a config's datasets to what each step gets."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dimflow.common.errors import InputError
+from dimflow.engine.data.batching import plan_epoch, share_out
+from dimflow.engine.data.chunking import chunked
+from dimflow.engine.data.custom_pipeline import InputContext, describe_row, run_pipeline
+from dimflow.engine.data.dataset import Dataset, Indices
+from dimflow.engine.data.pipeline import check_dataset, read_batches, take_rows
+from dimflow.engine.data.registry import open_dataset
+from dimflow.engine.extern_data import Batch, ExternData
+from dimflow.engine.training.devices import Devices
+from dimflow.engine.training.options import DataOptions
+
+
+@dataclass(frozen=True)
+class Part:
+    """One device's share of a batch."""
+
+    arrays: Batch
+    dataset: Dataset
+    extern_data: ExternData
+    indices: Indices | None  # A config's own pipeline does not pass them on.
+
+    def __len__(self) -> int:
+        return int(next(iter(self.arrays.values())).shape[0])
+
+    def take(self, rows: Indices) -> "Part":
+        return replace(
+            self, arrays=take_rows(self.arrays, rows), indices=None if self.indices is None else self.indices[rows]
+        )
+
+    def describe(self, row: int) -> str:
+        if self.indices is None:
+            return describe_row(self.dataset, self.extern_data, self.arrays, row)
+        return self.dataset.describe(int(self.indices[row]))
+
+    def tags(self) -> list[str]:
+        assert self.indices is not None
+        return [self.dataset.tags[index] for index in self.indices.tolist()]
+
+
+@dataclass(frozen=True)
+class StepInput:
+    parts: Sequence[Part]  # one for each device of this worker
+    weight: float  # below 1 where several devices have the same sequences
+    sequences: int  # in the whole batch
+
+
+class Feed:
+    """One epoch of one dataset. Batches are the same for any number of devices, and each worker reads its share."""
+
+    def __init__(
+        self,
+        name: str,
+        dataset: Dataset,
+        epoch: int,
+        *,
+        options: DataOptions,
+        extern_data: ExternData,
+        keys: Sequence[str],
+        seed: int,
+    ) -> None:
+        check_dataset(dataset, extern_data, keys)
+        self.name, self._epoch, self._options, self._extern_data, self._keys = name, epoch, options, extern_data, keys
+        self._dataset = dataset.for_epoch(seed, epoch)
+        if name == "train":
+            self._dataset = chunked(self._dataset, keys, options.chunking, options.min_chunk_size)
+        ordering = options.batching if name == "train" else "sorted"
+        self.plan = plan_epoch(self._dataset, keys, options.limits(name), epoch=epoch, default_ordering=ordering)
+        self.sequences = self.plan.sequences
+        if not self.sequences:
+            raise InputError(f"{dataset.name}: no sequence is left for epoch {epoch}: {self.plan.describe_dropped()}")
+
+    def summary(self) -> str:
+        batches = f"{len(self.plan.batches):,} batches, {self.plan.padding:.1%} padding"
+        batches = "the batches of dataset_pipeline" if self._options.dataset_pipeline else batches
+        return f"{self.name}: {self.sequences:,} sequences in {batches}, {self.plan.describe_dropped()}"
+
+    def share_done(self, batches: int, sequences: int) -> float:
+        return (
+            min(sequences / self.sequences, 1) if self._options.dataset_pipeline else batches / len(self.plan.batches)
+        )
+
+    def inputs(self, devices: Devices, skip: int = 0) -> Iterator[StepInput]:
+        """The steps after the first `skip`."""
+        return self._piped(devices, skip) if self._options.dataset_pipeline else self._planned(devices, skip)
+
+    def _planned(self, devices: Devices, skip: int) -> Iterator[StepInput]:
+        batches, weights, own = self.plan.batches[skip:], [], []
+        for batch in batches:
+            rows, weight = share_out(len(batch), devices.replicas)
+            own += [batch[rows[replica]] for replica in devices.own_replicas]
+            weights.append(weight)
+        read = read_batches(self._dataset, self._extern_data, self._keys, own)
+        parts = (Part(arrays, self._dataset, self._extern_data, indices) for indices, arrays in read)
+        for batch, weight in zip(batches, weights, strict=True):
+            yield StepInput(list(itertools.islice(parts, len(devices.own_replicas))), weight, len(batch))
+
+    def _piped(self, devices: Devices, skip: int) -> Iterator[StepInput]:
+        """Nothing says what a config's own pipeline needs for a batch, so it runs from the start, on each worker."""
+        pipeline: Any = self._options.dataset_pipeline
+        batches = run_pipeline(
+            pipeline if callable(pipeline) else _default_pipeline,
+            self._dataset,
+            self._extern_data,
+            self._keys,
+            np.concatenate(self.plan.batches),
+            name=self.name,
+            epoch=self._epoch,
+            max_seqs=max(self._options.max_seqs, 0),
+        )
+        for arrays in itertools.islice(batches, skip, None):
+            whole = Part(arrays, self._dataset, self._extern_data, None)
+            rows, weight = share_out(len(whole), devices.replicas)
+            parts = [whole.take(rows[replica]) for replica in devices.own_replicas] if devices.replicas > 1 else [whole]
+            yield StepInput(parts, weight, len(whole))
+
+
+def _default_pipeline(context: InputContext) -> Any:
+    return context.prefetch_to_consumer_device(context.padded_batch_dataset(context.get_returnn_dataset()))
+
+
+def same(first: Any, second: Any) -> bool:
+    """Whether two parts of configs are equal. In doubt they are not."""
+    try:
+        return first is second or bool(first == second)
+    except (ValueError, TypeError):  # They hold arrays.
+        return False
+
+
+class OpenDatasets:
+    """Opens a dataset again only when a stage changes its options."""
+
+    def __init__(self) -> None:
+        self._known: list[tuple[Any, Dataset]] = []
+
+    def __call__(self, specs: Mapping[str, Any]) -> dict[str, Dataset]:
+        datasets = {}
+        for name, spec in specs.items():
+            found = next((dataset for known, dataset in self._known if same(known, spec)), None)
+            datasets[name] = open_dataset(spec) if found is None else found
+            self._known.append((spec, datasets[name]))
+        self._known = [(specs[name], dataset) for name, dataset in datasets.items()]
+        return datasets

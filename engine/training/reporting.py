@@ -1,0 +1,56 @@
+"""What a training tells: lines of text, a progress bar on a terminal, and TensorBoard's files."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+
+import tensorflow as tf
+
+from dimflow.common.files import StrPath
+
+
+class Reporter:
+    """Only the chief's is `active`."""
+
+    def __init__(self, log_dir: StrPath | None, *, active: bool) -> None:
+        self._active, self._log_dir = active, log_dir if active else None
+        self._writer: tf.summary.SummaryWriter | None = None
+
+    def say(self, *words: str) -> None:
+        if self._active:
+            print(*words, flush=True)
+
+    def warn(self, message: str) -> None:
+        if self._active:
+            print(f"warning: {message}", file=sys.stderr, flush=True)
+
+    def record(self, values: Mapping[str, float], step: int, *, flush: bool = False) -> None:
+        """Write to TensorBoard's files. A failure there is no reason to stop a training."""
+        if self._log_dir is None:
+            return
+        try:
+            self._writer = self._writer or tf.summary.create_file_writer(os.fspath(self._log_dir), max_queue=1000)
+            with self._writer.as_default():
+                for name, value in values.items():
+                    tf.summary.scalar(name, value, step)
+            if flush:
+                self._writer.flush()
+        except tf.errors.OpError as error:
+            self.warn(f"no more TensorBoard logs go to {self._log_dir}: {error.message}")
+            self._log_dir = None
+
+    @contextmanager
+    def bar(self, title: str, done: int, total: int) -> Iterator[Callable[[int, str], None]]:
+        """Yield a function that takes the number of sequences done and a note."""
+        if not (self._active and sys.stderr.isatty()):
+            yield lambda done, note: None
+            return
+        from rich import console, progress
+
+        note = progress.TextColumn("{task.fields[note]}", markup=False)
+        columns = (*progress.Progress.get_default_columns(), note)
+        terminal = console.Console(stderr=True)
+        with progress.Progress(*columns, console=terminal, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+            task = bar.add_task(title, total=total, completed=done, note="")
+            yield lambda done, note: bar.update(task, completed=done, note=note)
