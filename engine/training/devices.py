@@ -4,7 +4,7 @@ import os
 import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import tensorflow as tf
 
@@ -84,9 +84,11 @@ class Devices:
         self.strategy.run(call, (places,))
         return [results[place] for place in range(len(self.own_replicas))]
 
-    def sum(self, values: Any) -> Any:
+    def sum(self, values: tf.Tensor) -> tf.Tensor:
         """Inside `run`: add up over all replicas."""
-        return values if self.replicas == 1 else tf.distribute.get_replica_context().all_reduce("sum", values)
+        if self.replicas == 1:
+            return values
+        return tf.distribute.get_replica_context().all_reduce("sum", tf.identity(values))  # It must have a device.
 
     def mean_over_workers(self, *values: float) -> list[float]:
         """This also waits for all workers."""
