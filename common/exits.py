@@ -16,7 +16,7 @@ class Interrupted(BaseException):
     """
 
 
-def exit_status(command: Callable[[], int], place: Callable[[Exception], str] = lambda error: "") -> int:
+def exit_status(command: Callable[[], int], place: Callable[[BaseException], str] = lambda error: "") -> int:
     """Run a command. An error that a user can act on is printed after its `place`, without a traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # Logs must be current, and in order with stderr.

@@ -51,6 +51,7 @@ class DimflowJob(Job):
 
     unhashed: ClassVar[tuple[str, ...]] = ("resources",)  # These change the cost of a run, never its result.
     resources: Resources | None = None  # None makes it a mini task, which runs beside the manager.
+    prefers_gpu: ClassVar[bool] = False  # The settings then give it one where there are any, even if it asks for none.
 
     @classmethod
     def hash(cls, parsed_args: dict[str, Any]) -> str:
@@ -70,14 +71,15 @@ class DimflowJob(Job):
     def _task_with_resources(self, name: str, args: Sequence[Any] | None = None) -> Task:
         if self.resources is None:
             return Task(name, resume=name, args=args, mini_task=True)
-        return Task(name, resume=name, args=args, rqmt=self.resources.as_rqmt())
+        wish = {"gpu_if_any": True} if self.prefers_gpu else {}
+        return Task(name, resume=name, args=args, rqmt=self.resources.as_rqmt() | wish)
 
     def check(self) -> None:
         """Override this to find mistakes in a mini task, before `run` has waited for hours in a queue."""
 
     def granted(self) -> Resources:
         """What the running task was given, which settings, `update_rqmt` or a retry may have changed."""
-        folder = JobFolder(str(Path.cwd().parent))
+        folder = JobFolder(os.path.join(gs.BASE_DIR, self._sis_path()))
         rqmt = next((history[-1] for task in _MAIN_TASKS for history in folder.submissions(task).values()), {})
         changes: dict[str, Any] = {name: rqmt[name] for name in ("cpu", "gpu", "mem", "time") if name in rqmt}
         if "multi_node_slots" in rqmt:

@@ -2,64 +2,138 @@
 
 import argparse
 import logging
-import os
-import traceback
+import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from dimflow.common.exits import exit_status
-from dimflow.workflow.bootstrap import load_embedded
-from dimflow.workflow.planner import State
+from dimflow.workflow.bootstrap import MANAGERS, chosen_manager, load_embedded, place_in_config
 
 _CONFIG_HELP = "a folder of configs, a .py file whose py() is called, or module.function (default: config.main)"
+_HANDED_OVER = {"manager", "worker", "console"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    parser = _parser()
+    arguments = _parse(parser, sys.argv[1:] if argv is None else argv)
+    return exit_status(lambda: _run(parser, arguments), place_in_config)
+
+
+def _parse(parser: argparse.ArgumentParser, argv: Sequence[str]) -> argparse.Namespace:
+    arguments, rest = parser.parse_known_args(argv)
+    # argparse leaves over the configs that follow an option which follows another word, as in `a.py -r b.py`.
+    if rest and (not hasattr(arguments, "configs") or any(word.startswith("-") for word in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    arguments.configs = [*arguments.more_configs, *getattr(arguments, "configs", []), *rest]
+    return arguments
+
+
+def _run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
+    if arguments.name in _HANDED_OVER and chosen_manager(arguments.manager) == "upstream":
+        from dimflow.workflow.handover import run_upstream
+
+        return run_upstream(arguments)
     logging.basicConfig(level=arguments.log_level, format="%(message)s")
-    return exit_status(lambda: _run(arguments), _place_in_config)
+    load_embedded()  # This runs settings.py. The modules of the verbs import `sisyphus`, so they come after it.
+    if arguments.name == "launcher":
+        from dimflow.workflow.launcher import serve
 
-
-def _run(arguments: argparse.Namespace) -> int:
-    load_embedded()  # This runs settings.py. The modules below import `sisyphus`, so they come after it.
-    if arguments.verb == "worker":
-        from dimflow.workflow.worker import run_worker
-
-        return run_worker(arguments.job, arguments.task, arguments.task_id)
-    from dimflow.workflow import commands
-
-    if arguments.verb == "status":
-        return commands.show_status(arguments.configs, as_json=arguments.json)
-    clear = [State.ERROR, State.RETRY_ERROR] * arguments.clear_errors
-    clear += [State.INTERRUPTED_NOT_RESUMABLE] * arguments.clear_interrupted
-    return commands.run_manager(arguments.configs, ask=not arguments.run, clear=clear)
-
-
-def _place_in_config(error: Exception) -> str:
-    """The last line of the user's own code on the way to an error."""
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if os.path.isabs(frame.filename)]
-    places = [f"{os.path.relpath(frame.filename)}:{frame.lineno}: " for frame in frames]
-    return next((place for place in reversed(places) if place.startswith(("config", "settings.py"))), "")
+        import_module("dimflow.workflow.worker")
+        import_module("sisyphus.localengine")
+        if (worker_arguments := serve()) is None:
+            return 0
+        arguments = _parse(parser, worker_arguments)
+    module, function = arguments.function.split(":")
+    status: int = getattr(import_module(f"dimflow.workflow.{module}"), function)(arguments)
+    return status
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="sis", description="Run a graph of cached Sisyphus jobs.")
     parser.add_argument("--log_level", type=int, default=logging.INFO, help="of Python's logging; 20 is INFO")
-    verbs = parser.add_subparsers(dest="verb", required=True)
-
-    manager = verbs.add_parser("manager", aliases=["m"], help="run all jobs that the configs' targets need")
-    manager.add_argument("-r", dest="run", action="store_true", help="start without asking")
-    manager.add_argument("-co", dest="clear_errors", action="store_true", help="first move failed jobs aside")
-    manager.add_argument(
-        "-cio", dest="clear_interrupted", action="store_true", help="first move jobs aside that cannot resume"
+    parser.add_argument(
+        "--config", dest="more_configs", action="append", default=[], metavar="CONFIG", help="one more config"
     )
-    manager.add_argument("configs", nargs="*", metavar="CONFIG", help=_CONFIG_HELP)
+    parser.add_argument("--manager", choices=MANAGERS, help="whose manager to use; overrides DIMFLOW_MANAGER")
+    verbs = parser.add_subparsers(metavar="VERB", required=True)
 
-    status = verbs.add_parser("status", help="show the state of each job, and change nothing")
-    status.add_argument("--json", action="store_true", help="print JSON")
-    status.add_argument("configs", nargs="*", metavar="CONFIG", help=_CONFIG_HELP)
+    def verb(
+        name: str, function: str, help: str, *, among: "argparse._SubParsersAction[argparse.ArgumentParser]" = verbs
+    ) -> argparse.ArgumentParser:
+        aliases = [name[0]] if name in ("manager", "console") else []
+        added = among.add_parser(name, aliases=aliases, help=help, description=help)
+        added.set_defaults(name=name, function=function)
+        return added
 
-    worker = verbs.add_parser("worker", help="run one task of a job; the manager calls this")
+    def flag(to: argparse.ArgumentParser, *names: str, help: str, dest: str | None = None) -> None:
+        to.add_argument(*names, action="store_true", help=help, **({"dest": dest} if dest else {}))  # type: ignore[arg-type]
+
+    manager = verb("manager", "commands:run_manager", "run all jobs that the configs' targets need")
+    flag(manager, "-r", dest="run", help="start without asking")
+    flag(manager, "-co", dest="clear_errors", help="first move failed jobs aside")
+    flag(manager, "-cio", dest="clear_interrupted", help="first move jobs aside that cannot resume")
+    flag(manager, "-io", dest="ignore_errors", help="leave failed jobs as they are, which is the default here")
+    flag(manager, "--rerun-stale", help="first move jobs aside whose outside files or functions have changed")
+    flag(manager, "-i", "--interactive", help="ask before each submission")
+    manager.add_argument("--http", type=int, metavar="PORT", help="show the graph at http://127.0.0.1:PORT")
+    flag(manager, "--ui", help="upstream Sisyphus only")
+    manager.add_argument("--fs", "--filesystem", metavar="DIR", help="upstream Sisyphus only")
+
+    status = verb("status", "commands:show_status", "show the state of each job, and change nothing")
+    flag(status, "--json", help="print JSON")
+
+    why = verb("why", "why:explain", "show how a job differs from its nearest finished relative")
+    why.add_argument("job", metavar="JOB", help="its alias, id, folder or output, or a part of one that is unique")
+
+    graph = verb("graph", "picture:draw", "draw the graph, with the state of each job")
+    graph.add_argument(
+        "-o", "--output", metavar="FILE", help="a .svg or .dot file, or - to print dot (default: output/graph.svg)"
+    )
+
+    clean = verb("clean", "cleaning:clean", "show the work that the configs do not need, and remove it on request")
+    flag(clean, "--archive", help="instead, drop the work/ of each finished job and pack its logs")
+
+    console = verb("console", "commands:run_console", "a Python prompt, with the graph loaded as tk.sis_graph")
+    console.add_argument("-c", dest="commands", action="append", default=[], metavar="CODE", help="run this first")
+    flag(console, "-s", "--script", help="end after the code, with no prompt")
+    console.add_argument("--load", action="append", default=[], metavar="JOBDIR", help="load a saved job into `jobs`")
+    flag(console, "--skip_config", help="load no config")
+
+    worker = verb("worker", "worker:run_worker", "run one task of a job; the manager calls this")
     worker.add_argument("job", help="the job's folder, work/<id>")
     worker.add_argument("task", help="the name of the task")
-    worker.add_argument("task_id", type=int, nargs="?", default=1, help="which id of the task's array (default: 1)")
+    worker.add_argument("task_id", type=int, nargs="?", help="which id of the task's array")
+    worker.add_argument("--engine", help="which engine of an EngineSelector has started it")
+    flag(worker, "--redirect_output", help="write to the task's log")
+    flag(worker, "--force_resume", "--fr", help="accepted as in Sisyphus; the task is run in any case")
+    flag(worker, "--locked", help=argparse.SUPPRESS)
+    verbs.add_parser("launcher").set_defaults(name="launcher")
+
+    shortcuts = verbs.add_parser("shortcut", aliases=["s"], help="Sisyphus's commands for cleaning and importing")
+    among = shortcuts.add_subparsers(metavar="SHORTCUT", required=True)
+    unused = verb("clean_unused", "cleaning:clean", "the same as `sis clean`", among=among)
+    by_value = verb("clean_by_keep_value", "cleaning:clean", "the same as `sis clean --keep-value`", among=among)
+    archive = verb("clean_jobs", "cleaning:clean", "the same as `sis clean --archive`", among=among)
+    for each in (unused, by_value, archive):
+        each.set_defaults(archive=each is archive, keep_value=0)
+    for each in (clean, by_value):
+        each.add_argument(
+            "--keep-value",
+            "--keep_value",
+            type=int,
+            default=0,
+            metavar="N",
+            help="also jobs with a keep value below N, once all that needs them is finished",
+        )
+    imports = verb("import_from_dir", "shortcuts:import_from_dir", "take over other setups' finished jobs", among=among)
+    imports.add_argument("--dir", action="append", required=True, help="another setup's work folder")
+    imports.add_argument("--mode", choices=["dryrun", "symlink", "hardlink", "copy"], default="dryrun")
+    removal = verb("remove_job_and_descendants", "shortcuts:remove", "remove jobs and all that follows", among=among)
+    removal.add_argument("--job", action="append", default=[], help="a part of the jobs' ids or aliases")
+    removal.add_argument("--path", action="append", default=[], help="a part of a path that the jobs read or write")
+
+    for each in (clean, unused, by_value, archive, removal):
+        flag(each, "--remove", help="do it; without this, it is only shown")
+    for each in (manager, status, why, graph, console, imports, clean, unused, by_value, archive, removal):
+        each.add_argument("configs", nargs="*", metavar="CONFIG", help=_CONFIG_HELP)
     return parser

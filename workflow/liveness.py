@@ -1,58 +1,64 @@
-"""Whether a task's worker is alive.
+"""Whether a task's worker is alive, without asking a scheduler.
 
-Our workers hold a file lock, which the kernel frees the moment they die. Those of upstream Sisyphus, and those on
-other machines, are judged by their heartbeat.
+Our workers hold a file lock. Those of upstream Sisyphus are found by their process id, and those on other machines
+are judged by their heartbeat.
 """
 
-import fcntl
+import contextlib
 import os
-import socket
+import signal
 import time
-from typing import BinaryIO
+from pathlib import Path
 
-import psutil
-
+from dimflow.workflow.locks import is_locked
 from dimflow.workflow.workspace import TaskFiles
 
-LOCK_VARIABLE = "DIMFLOW_TASK_LOCK"  # Tells a worker that it was started with the lock already held.
-HEARTBEAT_SECONDS = 60
-_SILENCE_UNTIL_DEAD = 100
-
-
-def try_lock(files: TaskFiles) -> BinaryIO | None:
-    """Take the task's lock, which lasts until the returned file is closed in all processes that have it."""
-    lock = open(files.lock, "ab")  # noqa: SIM115 (the caller closes it)
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        lock.close()
-        return None
-    return lock
+_SILENCE_UNTIL_DEAD = 100  # seconds, as in Sisyphus
 
 
 def is_alive(files: TaskFiles) -> bool:
-    has_lock_file = os.path.exists(files.lock)
-    if has_lock_file and _is_locked(files.lock):
+    if is_locked(files.lock):
         return True
-    if not files.was_started():
+    if files.is_finished() or not files.was_started():
         return False
     usage = files.usage()
-    if usage.get("host") == socket.gethostname():
+    if usage.get("host") == os.uname().nodename:
         return _is_worker(usage.get("pid"), files)
-    return (bool(usage) or not has_lock_file) and time.time() - files.last_heartbeat() < _SILENCE_UNTIL_DEAD
+    if files.has_failed() or (not usage and os.path.exists(files.lock)):
+        return False
+    return time.time() - files.last_heartbeat() < _SILENCE_UNTIL_DEAD
 
 
-def _is_locked(path: str) -> bool:
-    with open(path, "rb") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-    return False
+def gpus_of(files: TaskFiles) -> list[str]:
+    """The GPUs of a worker that runs on this machine. Ours have them written in their lock."""
+    import psutil
+
+    with contextlib.suppress(psutil.Error, KeyError, OSError):
+        if is_locked(files.lock):
+            return Path(files.lock).read_text().split(",")
+        return list(psutil.Process(files.usage()["pid"]).environ()["CUDA_VISIBLE_DEVICES"].split(","))
+    return []
+
+
+def end_orphans(files: TaskFiles) -> None:
+    """End what an earlier worker of this task has left running. Its launcher does that, unless it was killed too."""
+    usage = files.usage()
+    if usage.get("host") != os.uname().nodename or not isinstance(group := usage.get("pid"), int) or group <= 1:
+        return
+    import psutil
+
+    folder = os.path.realpath(files.folder.path)
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error, OSError):
+            # Ids are reused, so the process must also be at work in the job's folder.
+            if os.getsid(process.pid) == group and Path(process.cwd()).is_relative_to(folder):
+                process.send_signal(signal.SIGKILL)
 
 
 def _is_worker(pid: object, files: TaskFiles) -> bool:
     """Process ids are reused, so the command line has to name the job."""
+    import psutil
+
     try:
         words = psutil.Process(pid).cmdline() if isinstance(pid, int) else []
     except psutil.Error:

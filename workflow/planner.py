@@ -1,9 +1,8 @@
 """From what was observed to the state of a task. Pure functions: nothing here reads or changes a file."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 
 class State(StrEnum):
@@ -11,26 +10,31 @@ class State(StrEnum):
 
     INPUT_MISSING = "input_missing"
     WAITING = "waiting"
+    HOLD = "hold"
     ERROR = "error"
     RETRY_ERROR = "retry_error"
     INTERRUPTED_NOT_RESUMABLE = "interrupted_not_resumable"
+    QUEUE_ERROR = "queue_error"
     RUNNING = "running"
+    QUEUE = "queue"
+    UNKNOWN = "unknown"  # The scheduler does not answer, or the task has only just left it.
     INTERRUPTED_RESUMABLE = "interrupted_resumable"
     RUNNABLE = "runnable"
     FINISHED = "finished"
 
 
 FAILED = (State.ERROR, State.RETRY_ERROR, State.INTERRUPTED_NOT_RESUMABLE)
+ACTIVE = (State.QUEUE_ERROR, State.RUNNING, State.QUEUE, State.UNKNOWN)
 STARTABLE = (State.RUNNABLE, State.INTERRUPTED_RESUMABLE)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Evidence:
+class Evidence(NamedTuple):
     """What is known about one id of a task."""
 
     finished: bool = False
     failed: bool = False
-    alive: bool = False
+    has_tries_left: bool = False
+    activity: State | None = None  # one of ACTIVE, for as long as a worker may exist
     started: bool = False
     resumable: bool = False
     fruitless_submissions: int = 0
@@ -39,11 +43,11 @@ class Evidence:
 def task_state(evidence: Evidence, *, max_retries: int) -> State:
     if evidence.finished:
         return State.FINISHED
-    if evidence.failed:
+    if evidence.failed and not evidence.has_tries_left:
         return State.ERROR
-    if evidence.alive:
-        return State.RUNNING
-    if not evidence.started:
+    if evidence.activity:
+        return evidence.activity
+    if evidence.failed or not evidence.started:
         return State.RUNNABLE
     if not evidence.resumable:
         return State.INTERRUPTED_NOT_RESUMABLE
@@ -61,3 +65,11 @@ def fruitless_submissions(history: Sequence[Mapping[str, Any]], completed_fracti
     return next(
         (n for n, rqmt in enumerate(reversed(history)) if (rqmt.get("completed_fraction") or 0) < now), len(history)
     )
+
+
+def carried_over(wanted: Mapping[str, Any], history: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Keep what earlier submissions have grown to, except where the recipe has changed since the first."""
+    if not history:
+        return dict(wanted)
+    first, last = history[0], history[-1]
+    return {name: last.get(name, value) if first.get(name) == value else value for name, value in wanted.items()}

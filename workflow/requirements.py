@@ -1,30 +1,41 @@
 """What a task asks its engine for. Memory is in GB and time in hours."""
 
+import copy
+from collections.abc import Sequence
+
 from sisyphus import Task, gs
 from sisyphus.engine import EngineBase, Requirements
+from sisyphus.tools import in_standard_units
 
 from dimflow.common.errors import ConfigError
-
-_GIGABYTES = {"K": 2**-20, "M": 2**-10, "G": 1, "T": 2**10}
-
-
-def requirements(task: Task, engine: EngineBase) -> Requirements:
-    rqmt = engine.get_default_rqmt(task) | task.rqmt()
-    for name, parse in (("mem", _gigabytes), ("time", _hours)):
-        if isinstance(text := rqmt.get(name), str):
-            try:
-                rqmt[name] = parse(text)
-            except ValueError:
-                raise ConfigError(
-                    f'cannot read {name}="{text}"; write mem like 4 or "512M", time like 2 or "1:30:00"'
-                ) from None
-    return gs.check_engine_limits(rqmt, task)
+from dimflow.common.literals import parse_literal
+from dimflow.workflow.planner import carried_over
+from dimflow.workflow.workspace import Submission, TaskFiles
 
 
-def _gigabytes(text: str) -> float:
-    unit = text[-1:].upper()
-    return float(text[:-1]) * _GIGABYTES[unit] if unit in _GIGABYTES else float(text)
+def requirements(task: Task, engine: EngineBase, history: Sequence[Submission] = ()) -> Requirements:
+    """The engine's defaults, the task's own values, what earlier submissions grew to, and the site's limits."""
+    return _within_limits(_wanted(task, engine, history), task)
 
 
-def _hours(text: str) -> float:
-    return sum(float(part) / 60.0**place for place, part in enumerate(text.split(":")))
+def grown_requirements(task: Task, engine: EngineBase, files: TaskFiles, history: Sequence[Submission]) -> Requirements:
+    """The same after an interruption, with more of what ran out."""
+    before = _wanted(task, engine, history)
+    usage = files.usage() | (engine.get_task_termination_info(task, files.task_id, history[-1]) if history else {})
+    grown = task._update_rqmt(last_rqmt=dict(before), last_usage=usage) if usage else before
+    return engine.limit_growth(_within_limits(grown, task), _within_limits(before, task))
+
+
+def _wanted(task: Task, engine: EngineBase, history: Sequence[Submission]) -> Requirements:
+    return carried_over(in_standard_units(engine.get_default_rqmt(task)) | task.rqmt(), history)
+
+
+def _within_limits(rqmt: Requirements, task: Task) -> Requirements:
+    limited = gs.check_engine_limits(copy.deepcopy(in_standard_units(rqmt)), task)
+    if not isinstance(limited, dict):
+        raise ConfigError(f"check_engine_limits in the settings must return the requirements, not {limited!r}")
+    try:
+        # The submit log must read back, in upstream Sisyphus too.
+        return in_standard_units(parse_literal(repr(limited)))
+    except ValueError:
+        raise ConfigError(f"requirements must be plain numbers, strings, lists and dicts, unlike {limited}") from None

@@ -32,6 +32,8 @@ def started_jobs(result):
 class Setup:
     def __init__(self, path):
         self.path = path
+        self.prefix = []  # what each command runs behind
+        self.env = {"DIMFLOW_MANAGER": "embedded"}
         self.managers = []
         path.mkdir(parents=True)
         self.write("settings.py", (CHECKOUT / "settings.py").read_text() + "\nLOCAL_CPUS = 2\n")
@@ -47,7 +49,7 @@ class Setup:
         for usage in self.path.glob("work/**/usage.*"):
             with contextlib.suppress(psutil.Error):
                 worker = psutil.Process(self.worker_pid(usage))
-                if Path(worker.cwd()).is_relative_to(self.path):
+                if Path(worker.cwd()).is_relative_to(self.path.resolve()):
                     worker.send_signal(signal.SIGKILL)
 
     @staticmethod
@@ -63,26 +65,30 @@ class Setup:
     def read(self, name):
         return (self.path / name).read_text()
 
-    def start(self, *arguments, env=None):
+    def settings(self, text):
+        """Add to settings.py."""
+        self.write("settings.py", self.read("settings.py") + textwrap.dedent(text) + "\n")
+
+    def start(self, *arguments, env=None, **options):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("SIS_")}
         process = subprocess.Popen(
-            [sys.executable, "-m", "dimflow.workflow", *arguments],
+            [*self.prefix, sys.executable, "-m", "dimflow.workflow", *arguments],
             cwd=self.path,
-            env=inherited | (env or {}),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
+            env=inherited | self.env | (env or {}),
             text=True,
+            **{"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options,
         )
         self.managers.append(process)
         return process
 
     def sis(self, *arguments, status=0, env=None):
-        process = self.start(*arguments, env=env)
+        return self.finish(self.start(*arguments, env=env), status)
+
+    def finish(self, process, status=0):
         stdout, stderr = process.communicate(timeout=600)
         self.managers.remove(process)
         assert process.returncode == status, f"exit status {process.returncode}\n{stdout}\n{stderr}"
-        return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
+        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
     def run(self, config="config/", **options):
         return self.sis("manager", "-r", config, **options)

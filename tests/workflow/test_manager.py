@@ -1,59 +1,15 @@
 """The real `sis` command on graphs of trivial jobs."""
 
 import os
-import signal
+import pty
+import re
+import urllib.request
 
+import psutil
 import pytest
 
-from support.sis import started_jobs, wait_until
-
-RECIPE = """
-    import os, time
-    from sisyphus import Job, Task, gs
-
-    class Write(Job):
-        def __init__(self, text, after=None):
-            self.text, self.after, self.out = text, after, self.output_path("out")
-
-        def run(self):
-            if self.text == "fail":
-                print("last words")
-                raise ValueError("no good")
-            with open(self.out.get_path(), "w") as file:
-                file.write((open(self.after.get_path()).read() if self.after else "") + self.text)
-
-    class Meet(Job):
-        '''Leaves a sign, and waits for another.'''
-
-        def __init__(self, mine, other, resume=None):
-            self.mine, self.other, self.resume, self.out = mine, other, resume, self.output_path("out")
-
-        def tasks(self):
-            yield Task("run", resume=self.resume)
-
-        def run(self):
-            open(self.out.get_path(), "w").close()
-            with open(os.path.join(gs.BASE_DIR, self.mine), "a") as file:
-                print(os.getpid(), file=file)
-            while not os.path.exists(os.path.join(gs.BASE_DIR, self.other)):
-                time.sleep(0.02)
-"""
-
-
-def configure(setup, **jobs):
-    setup.write("recipe/toys.py", RECIPE)
-    lines = [
-        f'    tk.register_output("{name}", ({name} := {job}.add_alias("{name}").out))' for name, job in jobs.items()
-    ]
-    setup.write("config/graph.py", "\n".join(["from sisyphus import tk", "from toys import *", "def py():", *lines]))
-
-
-def worker_pids(setup, count):
-    def pids():
-        lines = setup.read("pids").split() if (setup.path / "pids").exists() else []
-        return len(lines) == count and list(map(int, lines))
-
-    return wait_until(pids, "a worker to start")
+from support.sis import Setup, started_jobs, wait_until
+from support.toys import configure, signs, worker_pids, write_config
 
 
 def test_a_chain_runs_once_in_sisyphus_layout(setup):
@@ -64,61 +20,157 @@ def test_a_chain_runs_once_in_sisyphus_layout(setup):
     assert setup.read("output/b") == "ab"
     folder = (setup.path / "alias/a").resolve()
     assert folder.parent == setup.path / "work/toys"
-    assert {"finished", "finished.run.1", "info", "job.save", "log.run.1", "output"} <= set(os.listdir(folder))
+    markers = {"finished", "finished.run.1", "info", "job.save", "log.run.1", "output", "submit_log.run", "usage.run.1"}
+    assert markers <= set(os.listdir(folder))
+    assert (setup.path / f"alias/b/input/toys_{folder.name}").resolve() == folder
+    assert "PARAMETER: text: a\n" in setup.read("alias/a/info")
+    assert "Finished output: output/b" in setup.read("log/finished.log")
     assert started_jobs(setup.run()) == set()
 
 
-def test_independent_jobs_run_side_by_side(setup):
-    configure(setup, a="Meet('a', 'b')", b="Meet('b', 'a')")
-    assert started_jobs(setup.run()) == {"a", "b"}
+def test_independent_jobs_run_side_by_side_on_different_gpus(setup):
+    setup.settings("LOCAL_GPUS = 2")
+    configure(setup, a="Meet('a', 'b', rqmt={'gpu': 1})", b="Meet('b', 'a', rqmt={'gpu': 1})")
+    setup.run(env={"CUDA_VISIBLE_DEVICES": "4,7"})
+    assert {setup.read("output/a"), setup.read("output/b")} == {"4", "7"}
 
 
-def test_a_failed_job_shows_its_log_and_lets_the_others_finish(setup):
-    configure(setup, bad="Write('fail')", after="Write('x', bad)", other="Write('y')")
-    errors = setup.run(status=1).stderr
-    assert "bad failed" in errors and "| last words" in errors and "| ValueError: no good" in errors
-    assert setup.states() == {"bad": "error", "after": "waiting", "other": "finished"}
-
-
-def test_a_missing_input_is_named(setup):
-    configure(setup, a="Write('a', tk.Path('/no/such/file'))")
-    assert "a needs /no/such/file, which is missing" in setup.run(status=1).stderr
-
-
-def test_a_killed_job_never_looks_finished(setup):
-    configure(setup, a="Meet('pids', 'go')")
+def test_no_more_run_at_once_than_there_is_room_for(setup):
+    configure(setup, **{name: f"Meet('pids', 'go', rqmt={{'tag': '{name}'}})" for name in "abc"})
     manager = setup.start("manager", "-r", "config/")
-    os.kill(*worker_pids(setup, 1), signal.SIGKILL)
-    assert "interrupted and cannot resume" in manager.communicate()[1] and manager.returncode == 1
-    assert setup.states() == {"a": "interrupted_not_resumable"}
-    assert not (setup.path / "output/a").exists()
-    setup.write("go", "")
-    assert started_jobs(setup.sis("manager", "-r", "-cio", "config/")) == {"a"}
-
-
-def test_a_killed_job_resumes_if_it_can(setup):
-    configure(setup, a="Meet('pids', 'go', resume='run')")
-    manager = setup.start("manager", "-r", "config/")
-    os.kill(*worker_pids(setup, 1), signal.SIGKILL)
     worker_pids(setup, 2)
+    assert sorted(setup.states().values()) == ["runnable", "running", "running"]
     setup.write("go", "")
-    assert manager.wait() == 0
+    setup.finish(manager)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_the_next_manager_adopts_a_running_job(setup, number):
-    configure(setup, a="Meet('pids', 'go')", b="Write('b', a)")
-    first = setup.start("manager", "-r", "config/")
-    pids = worker_pids(setup, 1)
-    first.send_signal(number)
-    assert first.wait() != 0
-    assert setup.states() == {"a": "running", "b": "waiting"}
-    second = setup.start("manager", "-r", "config/")
-    setup.write("go", "")
-    assert second.wait() == 0
-    assert worker_pids(setup, 1) == pids
+def test_task_markers_alone_count_as_a_finished_job(setup):
+    configure(setup, a="Write('a')", b="Write('b', a)")
+    setup.run()
+    for name in ("finished", "job.save", "info", "log.run.1"):
+        (setup.path / "alias/a" / name).unlink()
+    configure(setup, a="Write('a')", c="Write('c', a)")
+    assert setup.states() == {"a": "finished", "c": "runnable"}
+    assert started_jobs(setup.run()) == {"c"}
+
+
+def test_what_lies_behind_a_finished_job_is_not_run_again(setup):
+    write_config(setup, "tk.register_output('b', Write('b', Write('a').add_alias('a').out).out)")
+    setup.run()
+    (setup.path / "alias/a").resolve().rename(setup.path / "gone")
+    assert started_jobs(setup.run()) == set()
+
+
+def test_paths_with_spaces_and_quotes_work(tmp_path):
+    with Setup(tmp_path / 'it\'s a "setup" $HOME; 100%') as setup:
+        setup.write("in 'put", "x")
+        write_config(setup, """tk.register_output('o "ut', Write('a', tk.Path("in 'put")).add_alias("a 'b'").out)""")
+        setup.run()
+        assert setup.read('output/o "ut') == setup.read("alias/a 'b'/output/out") == "xa"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "tk.register_output('../escaped', Write('a').out)",
+        "tk.register_output(base('escaped'), Write('a').out)",
+        "tk.register_output('a', Write('a').add_alias('x/../../escaped').out)",
+        "tk.register_report('../escaped', {})",
+        "gs.ALIAS_AND_OUTPUT_SUBDIR = '..'; tk.register_output('escaped', Write('a').out)",
+    ],
+)
+def test_names_cannot_lead_out_of_their_folders(setup, line):
+    write_config(setup, line)
+    assert re.search(r"config/graph.py:3: the .* must be a relative path", setup.run(status=1).stderr)
+    assert not os.path.lexists(setup.path / "escaped")
+
+
+def test_no_link_is_placed_through_another(setup):
+    configure(setup, a="Write('a')")
+    setup.run()
+    write_config(setup, "tk.register_output('b', Write('b', Write('a').add_alias('a').out).add_alias('a/b').out)")
+    assert "is a link itself" in setup.run().stderr
+    assert not os.path.lexists(setup.path / "alias/a/b")
+    write_config(setup, "tk.register_output('b', Write('b', Write('a').out).add_alias('a/b').out)")
+    setup.run()
+    assert not (setup.path / "alias/a").is_symlink() and setup.read("alias/a/b/output/out") == "ab"
+
+
+def test_a_real_file_in_the_way_of_an_output_is_kept(setup):
+    configure(setup, a="Write('a')")
+    setup.write("output/a", "mine")
+    assert "is in the way" in setup.run(status=1).stderr
+    assert setup.read("output/a") == "mine"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (["manager", "-r"], {"main"}),
+        (["m", "-r", "config"], {"one", "two"}),
+        (["m", "-r", "config/more"], {"long"}),
+        (["m", "-r", "./config/one.py"], {"one"}),
+        (["m", "config/one.py", "-r", "config/two.py"], {"one", "two"}),
+        (["m", "-r", "config/one.named"], {"default"}),
+        (["m", "-r", "config.one.named()"], {"default"}),
+        (["m", "-r", 'config.one.named("a.b", 2)'], {"a.ba.b"}),
+        (["--config", "config/two.py", "m", "-r", "recipe/experiment.py"], {"two", "recipe"}),
+    ],
+)
+def test_the_forms_of_a_config(setup, arguments, expected):
+    write_config(setup, "pass")
+    (setup.path / "config/graph.py").unlink()
+    head = "from toys import *\ndef named(name='default', times=1): tk.register_output(name * times, Write(1).out)\n"
+    setup.write("config/__init__.py", head + "def main(): named('main')")
+    files = {"config/one": "one", "config/two": "two", "config/_helper": "no", "config/more/long": "long"}
+    for file, name in (files | {"recipe/experiment": "recipe"}).items():
+        setup.write(f"{file}.py", head + f"def py(): named('{name}')")
+    setup.sis(*arguments)
+    assert set(os.listdir(setup.path / "output")) == expected
 
 
 def test_a_misspelt_config_gets_the_near_miss(setup):
     configure(setup, a="Write('a')")
     assert 'did you mean "config/graph.py"' in setup.run("config/grahp.py", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "answers", "status", "ran"),
+    [([], "y\n", 0, ["a", "b"]), ([], "\n", 1, []), (["-r"], "", 0, ["a", "b"]), (["-r", "-i"], "n\ny\n", 1, ["b"])],
+)
+def test_it_asks_on_a_terminal(setup, flags, answers, status, ran):
+    configure(setup, a="Write('a')", b="Write('b')")
+    ours, terminal = pty.openpty()
+    os.write(ours, answers.encode())
+    setup.finish(setup.start("manager", *flags, "config/", stdin=terminal, stdout=terminal), status)
+    os.close(ours)
+    os.close(terminal)
+    assert sorted(signs(setup, "ran")) == ran
+
+
+def test_it_never_asks_without_a_terminal(setup):
+    configure(setup, a="Write('a')", bad="Write('fail')")
+    for _ in range(2):  # with no work/ yet, and with a failed job
+        assert "?" not in setup.sis("manager", "config/", status=1).stdout
+    assert setup.read("output/a") == "a"
+
+
+def test_the_console_runs_code_and_loads_jobs(setup):
+    configure(setup, a="Write('a')")
+    setup.run()
+    assert setup.sis("console", "-s", "-c", "print(tk.find_job('a')[0].text)", "config/").stdout == "a\n"
+    loaded = setup.sis("c", "--load", "alias/a", "-s", "-c", "print(jobs[0].text * 2)")
+    assert loaded.stdout.endswith("aa\n")
+    assert setup.sis("c", "--skip_config", "-s", "-c", "print(tk.sis_graph.jobs())").stdout == "[]\n"
+
+
+def test_the_web_page_shows_the_graph_on_loopback_only(setup):
+    configure(setup, a="Meet('pids', 'go')")
+    manager = setup.start("manager", "-r", "--http", "0", "config/")
+    address = manager.stdout.readline().split()[-1]
+    worker_pids(setup, 1)
+    assert {each.laddr.ip for each in psutil.Process(manager.pid).net_connections()} == {"127.0.0.1"}
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    wait_until(lambda: b"Meet, running" in opener.open(address).read(), "the page")
+    setup.write("go", "")
+    setup.finish(manager)

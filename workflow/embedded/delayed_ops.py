@@ -88,7 +88,7 @@ class DelayedBase:
         raise TypeError(f"a {type(self).__name__} cannot be iterated; call get() once its value exists")
 
     def __call__(self, *args: Any, **kwargs: Any) -> "DelayedBase":
-        return DelayedFunctionV2(self, *args, **kwargs)
+        return DelayedFunctionV2(self, args, kwargs)
 
     def format(self, *args: Any, **kwargs: Any) -> "DelayedBase":
         return DelayedFormat(self, *args, **kwargs)
@@ -161,10 +161,7 @@ class DelayedGetItem(_Binary):
 
 class DelayedFallback(DelayedBase):
     def get(self) -> Any:
-        try:
-            return try_get(self.a)
-        except VariableNotSet:
-            return try_get(self.b)
+        return try_get(self.b if isinstance(self.a, DelayedBase) and not self.a.is_set() else self.a)
 
 
 class DelayedFunctionBase(DelayedBase):
@@ -194,14 +191,14 @@ class DelayedFunction(DelayedFunctionBase):
 
 
 class DelayedFunctionV2(DelayedBase):
-    def __init__(self, func: Any, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, func: Any, args: Any, kwargs: Any) -> None:
         self.func = func
         self.args = args
         self.kwargs = kwargs
 
     def get(self) -> Any:
-        keywords = {name: try_get(value) for name, value in self.kwargs.items()}
-        return try_get(self.func)(*map(try_get, self.args), **keywords)
+        keywords = {name: try_get(value) for name, value in try_get(self.kwargs).items()}
+        return try_get(self.func)(*map(try_get, try_get(self.args)), **keywords)
 
 
 class DelayedJoin(DelayedBase):

@@ -21,8 +21,12 @@ class UnhashableError(ConfigError):
     """A value has no encoding that would be the same in the next run."""
 
 
+def int_hash(obj: Any) -> int:
+    return int.from_bytes(hashlib.sha256(sis_hash_helper(obj)).digest())
+
+
 def short_hash(obj: Any, length: int = 12, chars: str = _ALPHABET) -> str:
-    number = int.from_bytes(hashlib.sha256(sis_hash_helper(obj)).digest())
+    number = int_hash(obj)
     digits = []
     for _ in range(length):
         number, digit = divmod(number, len(chars))
@@ -32,14 +36,14 @@ def short_hash(obj: Any, length: int = 12, chars: str = _ALPHABET) -> str:
 
 def sis_hash_helper(obj: Any) -> bytes:
     kind = type(obj)
-    if isinstance(obj, bytes):
+    if kind in _SCALARS:
+        return _shortened(f"({kind.__name__}, {obj!r})".encode())
+    if kind is tuple or kind is list:
+        parts = list(map(sis_hash_helper, obj))
+    elif isinstance(obj, bytes):
         parts = [bytes(obj)]
     elif obj is None:
         parts = []
-    elif kind in _SCALARS:
-        parts = [repr(obj).encode()]
-    elif kind in (list, tuple):
-        parts = list(map(sis_hash_helper, obj))
     elif kind in (set, frozenset):
         parts = sorted(map(sis_hash_helper, obj))
     elif isinstance(obj, dict):
@@ -54,7 +58,10 @@ def sis_hash_helper(obj: Any) -> bytes:
     else:
         parts = [sis_hash_helper(get_object_state(obj))]
     name = "EnumMeta" if kind is enum.EnumMeta else kind.__qualname__  # Python 3.11 renamed it.
-    encoding = b"(" + b", ".join([name.encode(), *parts]) + b")"
+    return _shortened(b"(%b)" % b", ".join([name.encode(), *parts]))
+
+
+def _shortened(encoding: bytes) -> bytes:
     return hashlib.sha256(encoding).digest() if len(encoding) > _MAX_ENCODING_LENGTH else encoding
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import gzip
 import os
 import pathlib
@@ -22,12 +23,18 @@ if TYPE_CHECKING:
 
 __all__ = ["AbstractPath", "NoBackup", "Path", "Variable", "VariableNotSet"]
 
+_CONSTRUCTORS: dict[str, Callable[..., Any]] = {
+    kind.__name__: kind for kind in (set, frozenset, collections.OrderedDict, collections.Counter)
+}
+
 
 class AbstractPath(DelayedBase):
     """`path` lies in the output folder of its `creator`. Without one, it is an outside file.
 
     A `hash_overwrite` is hashed in place of the location. The content of the file never is.
     """
+
+    cacheing_enabled = False  # Sisyphus's spelling. The worker turns it on.
 
     def __init__(
         self,
@@ -42,13 +49,39 @@ class AbstractPath(DelayedBase):
             raise TypeError(f"a Path takes its location as a str, not as a {type(path).__name__}: {path!r}")
         self.path, self.creator, self.cached = path, creator, cached
         self.hash_overwrite = hash_overwrite
-        self.tags = set(tags or ())
-        self._available = available
+        self._tags, self._available = tags, available
+
+    @property
+    def hash_overwrite(self) -> Any:
+        """None, or the pair of creator and path that is hashed."""
+        return self._hash_overwrite
+
+    @hash_overwrite.setter
+    def hash_overwrite(self, value: Any) -> None:
+        if not (value is None or isinstance(value, str) or (isinstance(value, tuple) and len(value) == 2)):
+            raise TypeError(f"hash_overwrite must be a str or a pair of creator and str, not {value!r}")
+        self._hash_overwrite = (None, value) if isinstance(value, str) else value
+
+    @property
+    def tags(self) -> set[str]:
+        return set((self.creator._sis_tags if self.creator else ()) if self._tags is None else self._tags)
+
+    @tags.setter
+    def tags(self, tags: Iterable[str] | None) -> None:
+        self._tags = tags
+
+    def keep_value(self, value: int) -> None:
+        if self.creator is not None:
+            self.creator.set_keep_value(value)
+
+    def rel_path(self) -> str:
+        return self.path if self.creator is None else f"{self.creator._sis_path()}/output/{self.path}"
 
     def get_path(self) -> str:
-        if self.creator is None:
-            return os.path.join(gs.BASE_DIR, self.path)
-        return os.path.join(gs.BASE_DIR, self.creator._sis_path("output"), self.path)
+        return os.path.join(gs.BASE_DIR, self.rel_path())
+
+    def get_cached_path(self) -> str:
+        return gs.file_caching(self.get_path()) if self.cached and Path.cacheing_enabled else self.get_path()
 
     def get(self) -> Any:
         return self.get_path()
@@ -59,17 +92,14 @@ class AbstractPath(DelayedBase):
         return os.path.exists(self.get_path()) if self.creator is None else self.creator.path_available(self)
 
     def is_set(self) -> bool:
-        return True
+        return self.available()
 
-    def _hash_key(self) -> tuple[Job | str | None, str]:
-        if self.hash_overwrite is None:
-            return self.creator, self.path
-        return (None, self.hash_overwrite) if isinstance(self.hash_overwrite, str) else self.hash_overwrite
+    def _hash_key(self) -> tuple[str | None, str]:
+        creator, path = self._hash_overwrite or (self.creator, self.path)
+        return f"{creator._sis_id()}/output" if creator and hasattr(creator, "_sis_id") else creator, path
 
     def _sis_hash(self) -> bytes:
-        creator, path = self._hash_key()
-        origin = creator if creator is None or isinstance(creator, str) else f"{creator.job_id()}/output"
-        return b"(Path, " + sis_hash_helper((origin, path)) + b")"
+        return b"(Path, " + sis_hash_helper(self._hash_key()) + b")"
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and (self.creator, self.path) == (other.creator, other.path)
@@ -78,7 +108,10 @@ class AbstractPath(DelayedBase):
         return hash((self.creator, self.path))
 
     def __lt__(self, other: AbstractPath) -> bool:
-        return self.get_path() < other.get_path()
+        def order(path: AbstractPath) -> str:  # Sorted paths end up in hashes, so this is Sisyphus's order.
+            return f"{path.creator and path.creator.job_id()} {path.path}"
+
+        return order(self) < order(other)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.get_path()}>"
@@ -93,21 +126,34 @@ class AbstractPath(DelayedBase):
 
     def __getstate__(self) -> dict[str, Any]:
         """Without its creator, so that a pickled job does not drag all its ancestors along."""
-        return vars(self) | {"path": self.get_path(), "creator": None, "hash_overwrite": None, "_available": None}
+        return vars(self) | {
+            "path": self.get_path(),
+            "creator": None,
+            "_hash_overwrite": self._hash_key(),
+            "_available": None,
+        }
 
 
 class Path(AbstractPath):
-    def __fspath__(self) -> str:
-        return self.get_path()
+    path_type = "Path"
 
-    def get_cached_path(self) -> str:
-        return self.get_path()
+    def __fspath__(self) -> str:
+        return self.get_cached_path()
+
+    def __str__(self) -> str:
+        return self.get_cached_path()
+
+    def __repr__(self) -> str:
+        return repr(str(self)) if gs.LEGACY_PATH_CONVERSION else super().__repr__()
+
+    def copy(self) -> Self:
+        return self.__copy__()
 
     def copy_append(self, suffix: str) -> Self:
         longer = self.__copy__()
         longer.path += suffix
         if self.hash_overwrite is not None:
-            creator, path = self._hash_key()
+            creator, path = self.hash_overwrite
             longer.hash_overwrite = creator, path + suffix
         return longer
 
@@ -122,6 +168,8 @@ class NoBackup:
 class Variable(AbstractPath):
     """A value in a file: its `repr`, or a gzipped pickle."""
 
+    path_type = "Variable"
+
     def __init__(self, path: str, creator: Job | None = None, pickle: bool = False, backup: Any = NoBackup) -> None:
         super().__init__(path, creator)
         self.pickle, self.backup = pickle, backup
@@ -131,12 +179,14 @@ class Variable(AbstractPath):
 
     def get(self) -> Any:
         if not self.is_set():
-            if self.backup is NoBackup:
+            if self.backup is not NoBackup:
+                return self.backup
+            if gs.RAISE_VARIABLE_NOT_SET_EXCEPTION:
                 raise VariableNotSet(f"the variable {self.get_path()} has not been set")
-            return self.backup
+            return f"<UNFINISHED VARIABLE: {self.get_path()}>"
         content = pathlib.Path(self.get_path()).read_bytes()
         try:
-            return pickling.loads(gzip.decompress(content)) if self.pickle else parse_literal(content)
+            return pickling.loads(gzip.decompress(content)) if self.pickle else parse_literal(content, _CONSTRUCTORS)
         except ValueError as error:
             raise InputError(f"{self.get_path()}: not a Python literal ({error}); store it with pickle=True") from None
 
@@ -148,3 +198,8 @@ class Variable(AbstractPath):
         return (
             str(self.get()) if self.is_set() or self.backup is not NoBackup else f"<unset variable {self.get_path()}>"
         )
+
+    def __repr__(self) -> str:
+        if gs.LEGACY_VARIABLE_CONVERSION:
+            return repr(self.get())
+        return f"<Variable {self.rel_path()}{f' {self.get()}' if self.is_set() else ''}>"

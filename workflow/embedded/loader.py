@@ -1,19 +1,26 @@
 """Finding and running the user's code: settings, recipes and configs."""
 
+from __future__ import annotations
+
 import ast
 import importlib
 import importlib.machinery
+import inspect
 import logging
 import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dimflow.common.errors import ConfigError, describe_unknown
+from dimflow.workflow.config_names import expand_configs
 
 from . import global_settings as gs
+
+if TYPE_CHECKING:
+    from .async_workflow import AsyncConfigs
 
 
 def load_settings() -> None:
@@ -29,6 +36,8 @@ def load_settings() -> None:
                 value = ast.literal_eval(text)
             except (ValueError, SyntaxError):
                 value = text
+            if name == "SIS_IMPORT_PATHS" and isinstance(value, str):
+                value = value.split(":")
             setattr(gs, name.removeprefix("SIS_"), value)
 
 
@@ -54,35 +63,51 @@ def install_recipe_finder() -> None:
     sys.meta_path.append(_RecipeFinder())  # Last, so that installed packages win.
 
 
-def load_configs(arguments: Sequence[str]) -> None:
-    """Run each config: a folder, a file whose `py()` is called, or `module.function(literals)`."""
-    for argument in arguments or ["config.py" if os.path.isfile("config.py") else "config.main"]:
-        if os.path.isdir(argument):
-            files = sorted(path for path in Path(argument).glob("*.py") if not path.name.startswith(("_", ".")))
-            if not files:
-                raise ConfigError(
-                    f"the folder {argument} holds no config: no *.py file whose name does not start with _"
-                )
-            for file in files:
-                _load_file(str(file))
-        elif argument.endswith(".py"):
-            _load_file(argument)
-        else:
-            _call_function(argument)
+class ConfigManager:
+    """Runs configs: a folder, a file whose `py()` is called, or `module.function(literals)`."""
+
+    def __init__(self) -> None:
+        self.current_config: str | None = None
+        self.suspended: AsyncConfigs | None = None  # Made for the first async config, since asyncio is slow to import.
+
+    def load_configs(self, arguments: Sequence[str] | str = ()) -> None:
+        for config in self.expand([arguments] if isinstance(arguments, str) else arguments):
+            self.load_config_file(config)
+
+    @staticmethod
+    def expand(arguments: Sequence[str]) -> list[str]:
+        default = gs.CONFIG_FILE_DEFAULT if os.path.isfile(gs.CONFIG_FILE_DEFAULT) else gs.CONFIG_FUNCTION_DEFAULT
+        return expand_configs(arguments or [default])
+
+    def load_config_file(self, config: str) -> None:
+        self.current_config = os.path.abspath(config)
+        try:
+            result = _call_file(config) if config.endswith(".py") else _call_function(config)
+        except SystemExit as exit:
+            raise ConfigError(f"the config {config} called sys.exit({exit.code!r})") from None
+        except RecursionError as error:
+            error.add_note("Jobs may be chained without limit, but one argument can nest only a few hundred deep.")
+            raise
+        if inspect.iscoroutine(result):
+            from .async_workflow import AsyncConfigs
+
+            self.suspended = self.suspended or AsyncConfigs()
+            self.suspended.start(config, result)
 
 
-def _load_file(path: str) -> None:
-    if not os.path.isfile(path):
-        siblings = [str(each) for each in Path(path).parent.glob("*.py")]
-        raise ConfigError(describe_unknown("config file", path, siblings))
-    module = _import(os.path.relpath(path, gs.BASE_DIR).removesuffix(".py"), path)
+config_manager = ConfigManager()
+
+
+def _call_file(path: str) -> Any:
+    module = _import(path.removesuffix(".py"), path)
     if hasattr(module, "py"):
-        module.py()
-    else:
+        return module.py()
+    if gs.WARNING_NO_FUNCTION_CALLED:
         logging.warning("%s has no function py(), so it was only imported", path)
+    return None
 
 
-def _call_function(argument: str) -> None:
+def _call_function(argument: str) -> Any:
     name, bracket, rest = argument.partition("(")
     module_name, _, function = name.replace("/", ".").rpartition(".")
     if not module_name:
@@ -95,11 +120,13 @@ def _call_function(argument: str) -> None:
     if not callable(getattr(module, function, None)):
         functions = [each for each, value in vars(module).items() if callable(value) and not each.startswith("_")]
         raise ConfigError(f'config "{argument}": {describe_unknown("function", function, functions)}')
-    getattr(module, function)(*args)
+    return getattr(module, function)(*args)
 
 
 def _import(relative_path: str, argument: str) -> ModuleType:
-    name = relative_path.removeprefix("recipe/").replace("/", ".")
+    roots = [entry for entry in gs.IMPORT_PATHS if entry.endswith("/") and relative_path.startswith(entry)]
+    relative_path = relative_path.removeprefix(roots[0] if roots else "")
+    name = relative_path.replace("/", ".")
     problem = (
         f'the config "{argument}" cannot be imported as {name}: configs lie in one of {", ".join(gs.IMPORT_PATHS)}'
     )

@@ -1,0 +1,9 @@
+"""What recipes import from Sisyphus's web server. Ours is `dimflow.workflow.web`."""
+
+import html
+import pprint
+from typing import Any
+
+
+def object_to_html(obj: Any) -> str:
+    return str(obj.html()) if hasattr(obj, "html") else f"<pre>{html.escape(pprint.pformat(obj))}</pre>"

@@ -1,0 +1,255 @@
+"""The Slurm engine. Its names for jobs and logs are Sisyphus's, so that either manager adopts the other's tasks."""
+
+import argparse
+import contextlib
+import enum
+import glob
+import logging
+import math
+import os
+import re
+import shlex
+import time
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from dimflow.common.errors import ConfigError
+from dimflow.workflow import slurm
+from dimflow.workflow.workspace import TaskFiles, tail
+
+from . import global_settings as gs
+from .engine import DeferSubmission, EngineBase, QueueUnavailable, Requirements, SubmissionInDoubt, SubmissionRefused
+from .task import Task
+
+ENGINE_NAME = "slurm"
+_OFFSET_VARIABLE = "DIMFLOW_ARRAY_OFFSET"
+_SECONDS_OF_WARNING = 120
+_OUT_OF_MEMORY = re.compile(r"Exceeded job memory limit|exceeded memory limit|Detected \d+ oom.kill")
+
+
+class SimpleLinuxUtilityForResourceManagementEngine(EngineBase):
+    """`gateway` is an ssh host that has Slurm's commands, and `ignore_jobs` names stuck ones as "number.index"."""
+
+    class MemoryAllocationType(enum.Enum):
+        PER_CPU = "per_cpu"
+        PER_NODE = "per_node"
+
+    name = ENGINE_NAME
+    kept_variables = ("SLURM_",)
+
+    def __init__(
+        self,
+        default_rqmt: Mapping[str, Any],
+        gateway: str | None = None,
+        has_memory_resource: bool = True,
+        auto_clean_eqw: bool = True,  # It means something for SGE only.
+        ignore_jobs: Collection[str] = (),
+        memory_allocation_type: MemoryAllocationType = MemoryAllocationType.PER_NODE,
+        job_name_mapping: Callable[[str], str] | None = None,
+    ) -> None:
+        self.default_rqmt, self.gateway, self.has_memory_resource = default_rqmt, gateway, has_memory_resource
+        self.ignore_jobs, self.memory_allocation_type = ignore_jobs, memory_allocation_type
+        self.job_name_mapping = job_name_mapping
+        self._slurm = slurm.Slurm(gateway, gs.BASE_DIR, gs.SLURM_COMMAND_TIMEOUT)
+        self._entries: dict[tuple[str, int], list[slurm.Entry]] | None = None
+        self._is_available = True  # Once Slurm has failed us or is full, it is left in peace until the next poll.
+        self._is_full = False
+        self._live_tasks = 0
+        self._largest_array = math.inf
+        self._next_submission = 0.0
+        self._warned_of: set[str] = set()
+
+    def get_default_rqmt(self, task: Task) -> Requirements:
+        return {"cpu": 1, "mem": 1, "time": 1, **self.default_rqmt}
+
+    def process_task_name(self, name: str) -> str:
+        return (self.job_name_mapping(name) if self.job_name_mapping else name).replace("/", ".")
+
+    # Watching the queue.
+
+    def reset_cache(self) -> None:
+        self._entries, self._is_available, self._is_full = None, True, False
+
+    def task_state(self, task: Task, task_id: int) -> str:
+        live = [entry for entry in self._entries_of(task.task_name(), task_id) if entry.state not in slurm.ENDED]
+        if not live:
+            return gs.STATE_UNKNOWN
+        number, state, reason = live[-1]
+        if state in slurm.HELD or (state == "PENDING" and slurm.NEEDS_A_PERSON.search(reason)):
+            self._warn(f"Slurm job {number} ({task.task_name()}) will not start by itself: {state}, {reason}")
+            return gs.STATE_QUEUE_ERROR
+        return gs.STATE_QUEUE if state in slurm.NOT_STARTED else gs.STATE_RUNNING
+
+    def _entries_of(self, task_name: str, task_id: int) -> list[slurm.Entry]:
+        queue = self._queue()
+        name, index = self._name_and_index(task_name, task_id)
+        return [entry for entry in queue.get((name, index), []) if f"{entry.number}.{index}" not in self.ignore_jobs]
+
+    def _queue(self) -> dict[tuple[str, int], list[slurm.Entry]]:
+        if self._entries is None and self._is_available:
+            try:
+                self._array_limits = self._slurm.array_limits
+                self._entries = self._slurm.queue()
+            except slurm.NotInstalled as error:
+                raise ConfigError(str(error)) from None
+            except (slurm.NoAnswer, slurm.Refusal) as error:
+                self._is_available = False
+                self._warn(f"nothing is submitted until Slurm answers again: {error}")
+            else:
+                self._live_tasks = sum(e.state not in slurm.ENDED for each in self._entries.values() for e in each)
+                self._warned_of = {text for text in self._warned_of if text.startswith("Slurm job")}
+        if self._entries is None:
+            raise QueueUnavailable
+        return self._entries
+
+    def _name_and_index(self, task_name: str, task_id: int) -> tuple[str, int]:
+        """Ids beyond the site's MaxArraySize go into further arrays, whose names say where they begin."""
+        arrays, index = divmod(task_id - 1, self._array_limits[0] - 1)
+        return self.process_task_name(task_name) + (f"+{task_id - 1 - index}" if arrays else ""), index + 1
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warned_of:
+            self._warned_of.add(text)
+            logging.warning("warning: %s", text)
+
+    def get_task_termination_info(self, task: Task, task_id: int, submit_info: Mapping[str, Any]) -> dict[str, Any]:
+        if submit_info.get("engine_name") != ENGINE_NAME:
+            return {}
+        try:
+            entries = self._entries_of(task.task_name(), task_id)
+        except QueueUnavailable:
+            return {}
+        name, index = self._name_and_index(task.task_name(), task_id)
+        folder = task.files(task_id).folder
+        number = next((number for ids, number in submit_info.get("engine_info", []) if task_id in ids), None)
+        if number is None:  # The answer of sbatch was lost.
+            logs = folder.engine_logs(f"{glob.escape(name)}.*.{index}.*batch")
+            number = os.path.basename(logs[-1]).removeprefix(f"{name}.").partition(".")[0] if logs else None
+        if number is None:
+            return {}
+        states = {entry.state for entry in entries if entry.number == number} | self._slurm.final_states(number, index)
+        # Without cgroups, a memory kill is only FAILED with 137, like any SIGKILL, and just the log tells them apart.
+        stem = glob.escape(f"{name}.{number}.{index}")
+        text = "\n".join(
+            line for log in folder.engine_logs(stem) + folder.engine_logs(f"{stem}.*") for line in tail(log, 50)
+        )
+        found = {
+            "out_of_time": "TIMEOUT" in states or "DUE TO TIME LIMIT" in text,
+            "out_of_memory": "OUT_OF_MEMORY" in states or bool(_OUT_OF_MEMORY.search(text)),
+        }
+        return {cause: True for cause, holds in found.items() if holds}
+
+    # Submitting.
+
+    def room(self, rqmt: Requirements) -> int:
+        try:
+            self._queue()
+        except QueueUnavailable:
+            return 0
+        free = 0 if self._is_full else max(gs.SLURM_MAX_QUEUED_TASKS - self._live_tasks, 0)
+        return int(min(free, self._array_limits[1], self._largest_array))
+
+    def fit_together(self, first_id: int, other_id: int) -> bool:
+        return self._name_and_index("", first_id)[0] == self._name_and_index("", other_id)[0]
+
+    def limit_growth(self, grown: Requirements, before: Requirements) -> Requirements:
+        """Slurm may accept more time than the partition gives, and then never start the job."""
+        if grown["time"] <= before["time"]:
+            return grown
+        parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+        parser.add_argument("-p", "--partition")
+        limit = self._slurm.time_limit(parser.parse_known_args(self.options(grown))[0].partition)
+        return grown | {"time": max(min(grown["time"], limit), before["time"])}
+
+    def options(self, rqmt: Requirements) -> list[str]:
+        minutes = max(int(rqmt["time"] * 60 + 1e-6), 1)  # Zero would mean no limit.
+        nodes = rqmt.get("multi_node_slots", 1)
+        options = [f"--cpus-per-task={_cores(rqmt)}", f"--time={minutes}", "--ntasks-per-node=1"]
+        options += [f"--nodes={nodes}", f"--ntasks={nodes}", "--export=ALL"]
+        # The manager resubmits what was preempted, and only if it can resume.
+        options += ["--no-requeue", f"--signal=USR1@{min(_SECONDS_OF_WARNING, minutes * 15)}"]
+        if self.has_memory_resource:
+            per_cpu = self.memory_allocation_type is self.MemoryAllocationType.PER_CPU
+            options.append(f"--mem{'-per-cpu' * per_cpu}={max(math.ceil(rqmt['mem']), 1)}G")
+        if rqmt.get("gpu", 0) > 0:
+            options.append("--gres=" + ":".join(filter(None, ["gpu", rqmt.get("gpu_name"), str(int(rqmt["gpu"]))])))
+        options += [f"--{name}={rqmt[name]}" for name in ("partition", "account") if rqmt.get(name)]
+        extra = rqmt.get("sbatch_args") or []
+        return options + (shlex.split(extra) if isinstance(extra, str) else list(map(str, extra)))
+
+    def submit_call(
+        self, call: list[str], logpath: str, rqmt: Requirements, name: str, task_name: str, task_ids: list[int]
+    ) -> tuple[str, Any]:
+        if not self.room(rqmt):
+            raise DeferSubmission("Slurm takes nothing at present")
+        job_name, first_index = self._name_and_index(name, task_ids[0])
+        offset = task_ids[0] - first_index
+        log = f"{logpath.replace('%', '%%')}/%x.%A.%a" + ".%t" * (rqmt.get("multi_node_slots", 1) > 1)
+        # The warning of the time limit may come at any moment, and must not end a worker that is still starting.
+        worker = ["/bin/sh", "-c", 'trap "" USR1; exec "$@"', "worker", "env", f"{_OFFSET_VARIABLE}={offset}", *call]
+        step = ["srun", "--kill-on-bad-exit=1", f"--cpus-per-task={_cores(rqmt)}", f"--output={log}", *worker]
+        options = [f"--job-name={job_name}", *self.options(rqmt), f"--output={log}.batch"]
+        options += [slurm.array_option([task_id - offset for task_id in task_ids]), f"--wrap={shlex.join(step)}"]
+        time.sleep(max(self._next_submission - time.monotonic(), 0))
+        self._next_submission = time.monotonic() + 1 / gs.SLURM_SUBMISSIONS_PER_SECOND
+        try:
+            number = self._slurm.submit(options)
+        except slurm.NoAnswer as error:
+            self._entries, self._is_available = None, False
+            raise SubmissionInDoubt(str(error)) from None
+        except slurm.QueueFull as error:
+            self._is_full, self._largest_array = True, max(len(task_ids) // 2, 1)  # The array itself may be too large.
+            self._warn(f"Slurm jobs are held back until there is room for them: {error}")
+            raise DeferSubmission(str(error)) from None
+        except slurm.Refusal as error:
+            lines = ["Slurm refused it.", *str(error).splitlines(), f"It asked for {shlex.join(self.options(rqmt))}"]
+            raise SubmissionRefused("\n  ".join(lines)) from None
+        self._live_tasks += len(task_ids)
+        self._largest_array += 1
+        for task_id in task_ids:
+            self._queue().setdefault((job_name, task_id - offset), []).append(slurm.Entry(number, "PENDING", "None"))
+        return ENGINE_NAME, [(list(task_ids), number)]
+
+    # In the worker.
+
+    def get_task_id(self, task_id: int | None) -> int:
+        return task_id or int(os.environ.get("SLURM_ARRAY_TASK_ID", 1)) + int(os.environ.get(_OFFSET_VARIABLE, 0))
+
+    def rank_and_size(self) -> tuple[int, int]:
+        return int(os.environ.get("SLURM_PROCID", 0)), int(os.environ.get("SLURM_NTASKS", 1))
+
+    def get_job_node_hostnames(self) -> list[str]:
+        on_this_node = slurm.Slurm(None, gs.BASE_DIR, gs.SLURM_COMMAND_TIMEOUT)
+        return sorted(on_this_node.run(["scontrol", "show", "hostnames", os.environ["SLURM_JOB_NODELIST"]]).split())
+
+    def attach_log(self, files: TaskFiles) -> None:
+        """The log is a link to Slurm's, so that it also shows why Slurm ended the task."""
+        if "SLURM_ARRAY_JOB_ID" not in os.environ:  # started by hand
+            return
+        rank, _ = self.rank_and_size()
+        log, slurms = files.log_of_rank(rank), self._engine_log(files, rank)
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(log)
+        try:
+            os.link(slurms, log)
+        except OSError:
+            os.symlink(os.path.relpath(slurms, files.folder.path), log)
+
+    def wait_for_other_ranks(self, files: TaskFiles) -> None:
+        """If one of them dies instead, srun ends the wait."""
+        rank, size = self.rank_and_size()
+        if rank:
+            Path(f"{self._engine_log(files, rank)}.done").touch()
+        for other in range(1, size) if rank == 0 else ():
+            while not os.path.exists(f"{self._engine_log(files, other)}.done"):
+                time.sleep(0.2)
+
+    def _engine_log(self, files: TaskFiles, rank: int) -> str:
+        parts = [os.environ[f"SLURM_{name}"] for name in ("JOB_NAME", "ARRAY_JOB_ID", "ARRAY_TASK_ID")]
+        parts += [str(rank)] * (self.rank_and_size()[1] > 1)
+        return os.path.join(files.folder.path, gs.JOB_LOG_ENGINE, ".".join(parts))
+
+
+def _cores(rqmt: Requirements) -> int:
+    return max(math.ceil(rqmt.get("cpu", 1)), 1)

@@ -1,0 +1,165 @@
+"""Slurm's commands: what we ask them, and what their answers mean."""
+
+import functools
+import math
+import os
+import re
+import shlex
+import subprocess
+from collections.abc import Sequence
+from typing import NamedTuple
+
+# Every other state of `man squeue`, and any that a later Slurm adds, means that the job may yet run.
+ENDED = frozenset(
+    ["BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"]
+)
+NOT_STARTED = frozenset(["PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_FED", "REVOKED", "SUSPENDED"])
+HELD = frozenset(["RESV_DEL_HOLD", "REQUEUE_HOLD", "SPECIAL_EXIT"])
+# Reasons for pending that only a person can take away.
+NEEDS_A_PERSON = re.compile(
+    "PartitionTimeLimit|PartitionNodeLimit|PartitionConfig|BadConstraints|DependencyNeverSatisfied|InvalidAccount|"
+    "InvalidQOS|JobHeld|requeued held|Max.*PerJob"
+)
+_NO_CLEAR_ANSWER = re.compile(
+    "timed out|Unable to contact|Zero Bytes|standby|Communication .* failure|Connection (re|closed)|Broken pipe|"
+    "Transport endpoint|Unexpected (message|missing)|authentication error|temporarily",
+    re.IGNORECASE,
+)
+_QUEUE_IS_FULL = re.compile("MaxSubmit|GrpSubmit|queue full")
+# SQUEUE_PARTITION and its like would hide jobs. An allocation that the manager runs in is not that of its jobs.
+_MISLEADING_VARIABLES = re.compile("SQUEUE_|SACCT_|SINFO_|SBATCH_WAIT$|SLURM_(?!CONF|JWT|CLUSTERS)")
+_SSH_FAILED = 255
+_DEFAULT_MAX_ARRAY_SIZE = 1001
+
+
+class NoAnswer(Exception):
+    """The command may or may not have had its effect."""
+
+
+class Refusal(Exception):
+    """The command has had no effect. The message is Slurm's own."""
+
+
+class QueueFull(Refusal):
+    """The user has as many jobs as the site allows."""
+
+
+class NotInstalled(Refusal):
+    pass
+
+
+class Entry(NamedTuple):
+    number: str  # of the array
+    state: str
+    reason: str
+
+
+class Slurm:
+    def __init__(self, gateway: str | None, folder: str, timeout: float) -> None:
+        self._gateway, self._folder, self._timeout = gateway, folder, timeout
+
+    def queue(self) -> dict[tuple[str, int], list[Entry]]:
+        """The user's jobs by name and array index, with those that ended in the last minutes."""
+        output = self.run(
+            ["squeue", "--me", "--all", "--array", "--states=all", "--noheader", "--format=%F|%K|%T|%r|%j"]
+        )
+        entries: dict[tuple[str, int], list[Entry]] = {}
+        for fields in (line.split("|", 4) for line in output.splitlines()):
+            if len(fields) == 5:  # A login script may print a greeting.
+                for index in _indices(fields[1]):
+                    entries.setdefault((fields[4].strip(), index), []).append(Entry(fields[0], *fields[2:4]))
+        return entries
+
+    def submit(self, options: Sequence[str]) -> str:
+        """Returns the job's number."""
+        output = self.run(["sbatch", "--parsable", *options])
+        if numbers := re.findall(r"^(\d+)(?:;\S+)?$", output, re.MULTILINE):
+            return str(numbers[-1])
+        raise NoAnswer(f"sbatch printed no job number, but {output!r}")
+
+    def final_states(self, number: str, index: int) -> set[str]:
+        """Those of a job and its steps, from the accounting. Many sites have none."""
+        try:
+            output = self.run(["sacct", "--noheader", "--parsable2", f"--jobs={number}_{index}", "--format=State"])
+        except (NoAnswer, Refusal):
+            return set()
+        return set(output.split())
+
+    @functools.cached_property
+    def array_limits(self) -> tuple[int, int]:
+        """The number that each index must stay below, and how many tasks one array may have."""
+        try:
+            config = self.run(["scontrol", "show", "config"])
+        except Refusal:
+            config = ""
+        size = re.search(r"^MaxArraySize *= *(\d+)", config, re.MULTILINE)
+        tasks = re.search(r"max_array_tasks=(\d+)", config)
+        bound = max(int(size[1]), 2) if size else _DEFAULT_MAX_ARRAY_SIZE
+        return bound, int(tasks[1]) if tasks else bound - 1
+
+    def time_limit(self, partitions: str | None) -> float:
+        """In hours, for the given partitions or the default one."""
+        try:
+            lines = [line.split("|") for line in self.run(["sinfo", "--all", "--noheader", "--format=%P|%l"]).split()]
+        except (NoAnswer, Refusal):
+            return math.inf
+        chosen = (partitions or "").split(",")
+        limits = [
+            line[-1] for line in lines if (line[0].rstrip("*") in chosen if partitions else line[0].endswith("*"))
+        ]
+        return max(map(_hours, limits), default=math.inf)
+
+    def run(self, command: Sequence[str]) -> str:
+        environment = {name: value for name, value in os.environ.items() if not _MISLEADING_VARIABLES.match(name)}
+        call = list(command)
+        if self._gateway:
+            settings = [f"{name}={value}" for name, value in environment.items() if name.startswith("SIS_")]
+            remote = f"cd {shlex.quote(self._folder)} && {shlex.join(['env', *settings, *command])}"
+            call = ["ssh", "-x", "-o", "BatchMode=yes", "--", self._gateway, remote]
+        try:
+            result = subprocess.run(
+                call,
+                cwd=self._folder,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                errors="replace",
+                timeout=self._timeout,
+            )
+        except subprocess.TimeoutExpired:
+            raise NoAnswer(f"{command[0]} did not answer within {self._timeout:g} s") from None
+        except FileNotFoundError:
+            raise NotInstalled(
+                f"{call[0]} is not installed here; run on a login node, or name one as the gateway"
+            ) from None
+        if result.returncode == 0:
+            return result.stdout
+        words = (result.stderr or result.stdout).strip() or f"{command[0]} ended with status {result.returncode}"
+        if _QUEUE_IS_FULL.search(words):
+            raise QueueFull(words)
+        is_cut_off = result.returncode < 0 or (self._gateway and result.returncode == _SSH_FAILED)
+        raise (NoAnswer if is_cut_off or _NO_CLEAR_ANSWER.search(words) else Refusal)(words)
+
+
+def array_option(indices: Sequence[int]) -> str:
+    """Such as --array=1-3,7."""
+    runs: list[list[int]] = []
+    for index in sorted(indices):
+        if runs and runs[-1][-1] == index - 1:
+            runs[-1][1:] = [index]
+        else:
+            runs.append([index])
+    return "--array=" + ",".join("-".join(map(str, run)) for run in runs)
+
+
+def _indices(text: str) -> list[int]:
+    ranges = re.findall(r"(\d+)(?:-(\d+)(?::(\d+))?)?", text.partition("%")[0])
+    return [i for first, last, step in ranges for i in range(int(first), int(last or first) + 1, int(step or 1))] or [1]
+
+
+def _hours(limit: str) -> float:
+    """From sinfo's [days-][hours:]minutes:seconds."""
+    if not (match := re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)", limit)):
+        return math.inf
+    days, hours, minutes, seconds = (int(part or 0) for part in match.groups())
+    return days * 24 + hours + minutes / 60 + seconds / 3600

@@ -1,0 +1,30 @@
+"""Small phrases that several commands print."""
+
+from collections.abc import Iterable
+
+from sisyphus import Job
+from sisyphus.graph import OutputTarget
+
+_MAX_LISTED = 10
+
+
+def display_name(item: Job | OutputTarget) -> str:
+    return item.get_one_alias() or item.job_id() if isinstance(item, Job) else item.name
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + "s" * (number != 1)
+
+
+def some_of(names: Iterable[str]) -> str:
+    listed = list(names)
+    rest = f" and {len(listed) - _MAX_LISTED:,} more" if len(listed) > _MAX_LISTED else ""
+    return ", ".join(listed[:_MAX_LISTED]) + rest
+
+
+def size(number_of_bytes: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if number_of_bytes < 1000:
+            return f"{number_of_bytes:.{0 if unit == 'B' else 1}f} {unit}"
+        number_of_bytes /= 1000
+    return f"{number_of_bytes:.1f} TB"
