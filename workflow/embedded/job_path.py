@@ -96,7 +96,7 @@ class AbstractPath(DelayedBase):
 
     def _hash_key(self) -> tuple[str | None, str]:
         creator, path = self._hash_overwrite or (self.creator, self.path)
-        return f"{creator._sis_id()}/output" if creator and hasattr(creator, "_sis_id") else creator, path
+        return creator if creator is None or isinstance(creator, str) else f"{creator.job_id()}/output", path
 
     def _sis_hash(self) -> bytes:
         return b"(Path, " + sis_hash_helper(self._hash_key()) + b")"
