@@ -1,9 +1,11 @@
 """Errors that a user can act on. Commands print their message and no traceback."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Self
 
-MAX_LISTED_PROBLEMS = 20
+MAX_LISTED_PROBLEMS = 100
 
 
 class DimflowError(Exception):
@@ -38,3 +40,36 @@ def raise_problems(subject: str, problems: Sequence[str]) -> None:
         if len(problems) > MAX_LISTED_PROBLEMS:
             lines.append(f"and {len(problems) - MAX_LISTED_PROBLEMS} more")
         raise InputError("\n  ".join(lines))
+
+
+class Problems:
+    """Gathers what is wrong with one input, and raises it all at the end of the `with` block.
+
+    with Problems("the corpus") as problems:
+        for number, line in read_lines(path):
+            with problems.at(path, number):
+                parse(line)  # may raise InputError
+    """
+
+    def __init__(self, subject: str) -> None:
+        self.subject = subject
+        self.found: list[str] = []
+
+    def add(self, path: object, line: int | None, cause: object) -> None:
+        self.found.append(f"{path}: {cause}" if line is None else f"{path}:{line}: {cause}")
+
+    @contextmanager
+    def at(self, path: object, line: int | None = None) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.add(path, line, error)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, InputError) and self.found:  # What stopped the reading comes after what was found.
+            raise_problems(self.subject, [*self.found, str(error)])
+        if error is None:
+            raise_problems(self.subject, self.found)

@@ -33,6 +33,10 @@ class RecordFormat:
             except (ValueError, TypeError, RecursionError) as error:
                 raise InputError(f"{path}:{number}: not a {self.name} record: {error}") from None
 
+    def matches(self, first_line: str) -> bool:
+        """Whether a file that starts with this line claims to be of this format."""
+        return first_line.startswith("{") and '"format"' in first_line and f'"{self.name}"' in first_line
+
     def _check_header(self, path: StrPath, line: str) -> None:
         try:
             header = json.loads(line)

@@ -1,14 +1,21 @@
-"""Jobs that make and divide corpora."""
+"""Jobs that make corpora, and new ones from old ones."""
 
-from collections.abc import Sequence
+import dataclasses
+import math
+import re
+from collections.abc import Mapping, Sequence
 
 from sisyphus import tk
 
-from dimflow.jobs.base import ONE_CORE, DimflowJob, Resources
-from dimflow.speech.corpus import read_corpus, write_corpus
+from dimflow.common.errors import ConfigError
+from dimflow.common.options import choose
+from dimflow.common.text import read_lines, write_lines
+from dimflow.jobs.base import ONE_CORE, DimflowJob, Resources, resolved
+from dimflow.speech.corpus import Utterance, editing, read_corpus, write_corpus
 from dimflow.speech.corpus.digits import synthesize_digits
-from dimflow.speech.corpus.sphinx import read_sphinx
-from dimflow.speech.corpus.splitting import split_by_speaker
+from dimflow.speech.corpus.reading import FORMATS, import_corpus
+from dimflow.speech.normalization import Normalization
+from dimflow.speech.texts import read_texts
 
 
 class SynthesizeDigitsJob(DimflowJob):
@@ -17,12 +24,8 @@ class SynthesizeDigitsJob(DimflowJob):
     def __init__(
         self, *, voices: Sequence[str], utterances_per_voice: int, seed: int, resources: Resources = ONE_CORE
     ) -> None:
-        self.voices, self.utterances_per_voice, self.seed, self.resources = (
-            voices,
-            utterances_per_voice,
-            seed,
-            resources,
-        )
+        self.voices, self.utterances_per_voice = voices, utterances_per_voice
+        self.seed, self.resources = seed, resources
         self.out_audio = self.output_path("audio", directory=True)
         self.out_corpus = self.output_path("corpus.jsonl")
 
@@ -31,15 +34,35 @@ class SynthesizeDigitsJob(DimflowJob):
         write_corpus(self.out_corpus.get_path(), utterances)
 
 
-class ImportSphinxJob(DimflowJob):
-    """Read a corpus in CMU Sphinx's layout. The audio stays where it is."""
+class ImportCorpusJob(DimflowJob):
+    """Read a file or folder in any format, which is recognised unless `format` names it. The audio stays where it is.
 
-    def __init__(self, *, fileids: tk.Path, transcription: tk.Path, audio_folder: tk.Path) -> None:
-        self.fileids, self.transcription, self.audio_folder = fileids, transcription, audio_folder
+    Relative audio paths are tried in `audio_root` first. `run_commands` allows the shell commands of Kaldi's `wav.scp`
+    and of Lhotse's sources, and stores their audio.
+    """
+
+    def __init__(
+        self,
+        *,
+        path: tk.Path,
+        format: str | None = None,
+        audio_root: tk.Path | None = None,
+        run_commands: bool = False,
+        resources: Resources | None = None,
+    ) -> None:
+        if format is not None:
+            choose("corpus format", format, FORMATS)
+        self.path, self.format, self.audio_root, self.resources = path, format, audio_root, resources
+        self.out_audio = self.output_path("audio", directory=True) if run_commands else None
         self.out_corpus = self.output_path("corpus.jsonl")
 
     def run(self) -> None:
-        utterances = read_sphinx(self.fileids.get_path(), self.transcription.get_path(), self.audio_folder.get_path())
+        utterances = import_corpus(
+            self.path.get_path(),
+            format=self.format,
+            audio_root=resolved(self.audio_root),
+            command_folder=resolved(self.out_audio),
+        )
         write_corpus(self.out_corpus.get_path(), utterances)
 
 
@@ -52,6 +75,128 @@ class SplitBySpeakerJob(DimflowJob):
         self.out_held_out = self.output_path("held_out.jsonl")
 
     def run(self) -> None:
-        rest, held_out = split_by_speaker(read_corpus(self.corpus.get_path()), self.held_out_speakers, seed=self.seed)
+        rest, held_out = editing.split_by_speaker(_read(self.corpus), self.held_out_speakers, seed=self.seed)
         write_corpus(self.out_rest.get_path(), rest)
         write_corpus(self.out_held_out.get_path(), held_out)
+
+
+class FilterCorpusJob(DimflowJob):
+    """Keep the utterances that meet all conditions; `out_rest` has the others. `ids` is a file with an id a line."""
+
+    def __init__(
+        self,
+        *,
+        corpus: tk.Path,
+        min_seconds: float = 0.0,
+        max_seconds: float = math.inf,
+        ids: tk.Path | None = None,
+        speakers: Sequence[str] | None = None,
+        text_pattern: str | None = None,
+    ) -> None:
+        try:
+            re.compile(text_pattern or "")
+        except re.error as error:
+            raise ConfigError(f"text_pattern {text_pattern!r} is no regular expression: {error}") from None
+        self.corpus, self.min_seconds, self.max_seconds = corpus, min_seconds, max_seconds
+        self.ids, self.speakers, self.text_pattern = ids, speakers, text_pattern
+        self.out_corpus = self.output_path("corpus.jsonl")
+        self.out_rest = self.output_path("rest.jsonl")
+
+    def run(self) -> None:
+        kept, rest = editing.filter_corpus(
+            _read(self.corpus),
+            min_seconds=self.min_seconds,
+            max_seconds=self.max_seconds,
+            ids=None if self.ids is None else [line for _, line in read_lines(self.ids.get_path())],
+            speakers=self.speakers,
+            text_pattern=self.text_pattern,
+        )
+        print(f"kept {len(kept):,} utterances and left out {len(rest):,}")
+        write_corpus(self.out_corpus.get_path(), kept)
+        write_corpus(self.out_rest.get_path(), rest)
+
+
+class MergeCorporaJob(DimflowJob):
+    """Join a list of corpora. Given a dict, each id and speaker gets the name of its corpus as a prefix."""
+
+    def __init__(self, *, corpora: Sequence[tk.Path] | Mapping[str, tk.Path]) -> None:
+        self.corpora = corpora
+        self.out_corpus = self.output_path("corpus.jsonl")
+
+    def run(self) -> None:
+        if isinstance(self.corpora, Mapping):  # The hash ignores a dict's order, so the result must too.
+            merged = editing.merge_corpora({name: _read(self.corpora[name]) for name in sorted(self.corpora)})
+        else:
+            merged = editing.merge_corpora([_read(corpus) for corpus in self.corpora])
+        write_corpus(self.out_corpus.get_path(), merged)
+
+
+class ShardCorpusJob(DimflowJob):
+    """Cut a corpus into consecutive parts of equal numbers of utterances."""
+
+    def __init__(self, *, corpus: tk.Path, shards: int) -> None:
+        self.corpus = corpus
+        self.out_shards = [self.output_path(f"shard.{number}.jsonl") for number in range(shards)]
+
+    def run(self) -> None:
+        shards = editing.shard_corpus(_read(self.corpus), len(self.out_shards))
+        for path, shard in zip(self.out_shards, shards, strict=True):
+            write_corpus(path.get_path(), shard)
+
+
+class ConvertAudioJob(DimflowJob):
+    """Write each utterance as a mono "flac" or "wav" file, resampled or at another speed, for tools that need files."""
+
+    def __init__(
+        self,
+        *,
+        corpus: tk.Path,
+        sample_rate: int | None = None,
+        speed: float = 1.0,
+        format: str = "flac",
+        resources: Resources = ONE_CORE,
+    ) -> None:
+        choose("audio format", format, {"flac": None, "wav": None})
+        if not (speed > 0 and (sample_rate is None or sample_rate > 0)):
+            raise ConfigError(f"the speed and the sample rate must be above 0, not {speed} and {sample_rate}")
+        self.corpus, self.sample_rate, self.speed, self.format = corpus, sample_rate, speed, format
+        self.resources = resources
+        self.out_audio = self.output_path("audio", directory=True)
+        self.out_corpus = self.output_path("corpus.jsonl")
+
+    def run(self) -> None:
+        converted = editing.convert_audio(
+            _read(self.corpus),
+            self.out_audio.get_path(),
+            sample_rate=self.sample_rate,
+            speed=self.speed,
+            extension=self.format,
+        )
+        write_corpus(self.out_corpus.get_path(), converted)
+
+
+class NormalizeCorpusJob(DimflowJob):
+    """Normalise the text of each utterance."""
+
+    def __init__(self, *, corpus: tk.Path, normalization: Normalization) -> None:
+        self.corpus, self.normalization = corpus, normalization
+        self.out_corpus = self.output_path("corpus.jsonl")
+
+    def run(self) -> None:
+        utterances = (dataclasses.replace(each, text=self.normalization(each.text)) for each in _read(self.corpus))
+        write_corpus(self.out_corpus.get_path(), utterances)
+
+
+class NormalizeTextJob(DimflowJob):
+    """Normalise a file with a sentence a line, for instance to train a language model that fits a corpus."""
+
+    def __init__(self, *, text: tk.Path, normalization: Normalization, resources: Resources = ONE_CORE) -> None:
+        self.text, self.normalization, self.resources = text, normalization, resources
+        self.out_text = self.output_path("text.txt.gz")
+
+    def run(self) -> None:
+        write_lines(self.out_text.get_path(), map(self.normalization, read_texts(self.text.get_path())))
+
+
+def _read(corpus: tk.Path) -> list[Utterance]:
+    return read_corpus(corpus.get_path())

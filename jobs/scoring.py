@@ -1,4 +1,4 @@
-"""Scoring, and the table of an experiment's results."""
+"""Scoring, significance, and the table of an experiment's results."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -9,26 +9,91 @@ from dimflow.common.files import write_text
 from dimflow.jobs.base import DimflowJob
 from dimflow.speech.corpus import read_corpus
 from dimflow.speech.hypotheses import read_hypotheses
+from dimflow.speech.scoring import report
+from dimflow.speech.scoring.files import score_files
 from dimflow.speech.scoring.table import format_csv, result_row
-from dimflow.speech.scoring.wer import ErrorCounts, align_all, format_alignment
+from dimflow.speech.scoring.transcript import Rules
+from dimflow.speech.scoring.wer import DEFAULT_RULES, ErrorCounts, Sentence, align_all, format_alignment
 
 
-class ScoreJob(DimflowJob):
-    """Count word errors as sclite does. `out_wer` is in percent."""
+class ScoringJob(DimflowJob):
+    """The outputs of both ways to score. Rates are in percent.
 
-    def __init__(self, *, corpus: tk.Path, hypotheses: tk.Path) -> None:
-        self.corpus, self.hypotheses = corpus, hypotheses
+    `out_report` is JSON with the interval, speakers, confusion pairs and utterances; `out_summary` is its text.
+    """
+
+    def __init__(self, rules: Rules) -> None:
+        self.rules = rules
         self.out_wer = self.output_var("wer")
+        self.out_cer = self.output_var("cer")
         self.out_counts = self.output_var("counts")
+        self.out_report = self.output_path("report.json")
+        self.out_summary = self.output_path("summary.txt")
         self.out_alignments = self.output_path("alignments.txt")
 
+    def align(self, rules: Rules) -> tuple[list[Sentence], list[str]]:
+        """The aligned sentences, and warnings."""
+        raise NotImplementedError
+
     def run(self) -> None:
-        references = {utterance.id: utterance.text for utterance in read_corpus(self.corpus.get_path())}
-        alignments = align_all(references, read_hypotheses(self.hypotheses.get_path()))
-        counts = ErrorCounts.of(alignments.values())
+        sentences, warnings = self.align(self.rules)
+        characters, _ = self.align(dataclasses.replace(self.rules, unit="characters"))
+        counts, cer = (ErrorCounts.of(each.pairs for each in aligned) for aligned in (sentences, characters))
         self.out_wer.set(counts.wer)
+        self.out_cer.set(cer.wer)
         self.out_counts.set(dataclasses.asdict(counts))
-        write_text(self.out_alignments.get_path(), "\n".join(format_alignment(*item) for item in alignments.items()))
+        details = report.make_report(sentences, warnings) | {"cer": cer.wer}
+        report.write_report(self.out_report.get_path(), details)
+        notes = "".join(f"warning: {warning}\n" for warning in warnings)
+        print(notes, end="")
+        write_text(self.out_summary.get_path(), f"{report.format_report(details)}CER {cer.wer:.2f}%\n{notes}")
+        write_text(
+            self.out_alignments.get_path(), "\n".join(format_alignment(each.id, each.pairs) for each in sentences)
+        )
+
+
+class ScoreJob(ScoringJob):
+    """Score the hypotheses of a search against its corpus, as sclite would."""
+
+    def __init__(self, *, corpus: tk.Path, hypotheses: tk.Path, rules: Rules = DEFAULT_RULES) -> None:
+        super().__init__(rules)
+        self.corpus, self.hypotheses = corpus, hypotheses
+
+    def align(self, rules: Rules) -> tuple[list[Sentence], list[str]]:
+        corpus = read_corpus(self.corpus.get_path())
+        pairs = align_all({each.id: each.text for each in corpus}, read_hypotheses(self.hypotheses.get_path()), rules)
+        return [Sentence(each.id, each.speaker, pairs[each.id]) for each in corpus], []
+
+
+class ScoreFilesJob(ScoringJob):
+    """Score a TRN file against another, or a CTM against an STM. With `sort`, the CTM need not be in time order."""
+
+    def __init__(
+        self, *, reference: tk.Path, hypothesis: tk.Path, rules: Rules = DEFAULT_RULES, sort: bool = False
+    ) -> None:
+        super().__init__(rules)
+        self.reference, self.hypothesis, self.sort = reference, hypothesis, sort
+
+    def align(self, rules: Rules) -> tuple[list[Sentence], list[str]]:
+        return score_files(self.reference.get_path(), self.hypothesis.get_path(), rules, sort=self.sort)
+
+
+class CompareJob(DimflowJob):
+    """A paired significance test between the `out_report`s of two systems on one set."""
+
+    def __init__(self, *, baseline: tk.Path, system: tk.Path) -> None:
+        self.baseline, self.system = baseline, system
+        self.out_p_value = self.output_var("p_value")
+        self.out_comparison = self.output_var("comparison")
+        self.out_summary = self.output_path("summary.txt")
+
+    def run(self) -> None:
+        comparison = report.compare_reports(
+            *(report.read_report(each.get_path()) for each in (self.baseline, self.system))
+        )
+        self.out_p_value.set(comparison.p_value)
+        self.out_comparison.set(dataclasses.asdict(comparison))
+        write_text(self.out_summary.get_path(), report.format_comparison(comparison))
 
 
 class ResultsTableJob(DimflowJob):

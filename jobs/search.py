@@ -1,45 +1,49 @@
-"""Recognition."""
+"""Recognition with the model alone."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Sequence
+from pathlib import Path
 
 from sisyphus import tk
 
-from dimflow.jobs.base import ONE_CORE, DimflowJob, Resources, resolved
+from dimflow.common.errors import ConfigError
+from dimflow.jobs.base import ONE_CORE, Resources
+from dimflow.jobs.inference import Config, DatasetSpec, InferenceJob
 from dimflow.jobs.training import Checkpoint
-from dimflow.speech.hypotheses import write_hypotheses
+from dimflow.speech.decoding.search import Scales, greedy_labels
+from dimflow.speech.hypotheses import merge_hypotheses, write_hypotheses
 from dimflow.speech.units import load_units
 
 
-class GreedyCtcSearchJob(DimflowJob):
-    """Recognise a dataset by taking the best unit of each frame.
-
-    `config` has the `network` and its `extern_data`. A `blank_penalty` above 0 trades deletions for insertions.
-    """
+class GreedyCtcSearchJob(InferenceJob):
+    """Take the best unit of each frame. A `blank_penalty` above 0 trades deletions for insertions."""
 
     def __init__(
         self,
         *,
-        config: Mapping[str, Any],
+        config: Config,
         checkpoint: Checkpoint,
-        dataset: Mapping[str, Any],
+        dataset: DatasetSpec,
         units: tk.Path,
+        layer: str = "output",
         blank_penalty: float = 0.0,
+        shards: int = 1,
         resources: Resources = ONE_CORE,
     ) -> None:
-        self.config, self.checkpoint, self.dataset, self.units = config, checkpoint, dataset, units
-        self.blank_penalty, self.resources = blank_penalty, resources
+        super().__init__(config, checkpoint, dataset, shards, resources)
+        self.units, self.layer, self.blank_penalty = units, layer, blank_penalty
         self.out_hypotheses = self.output_path("hypotheses.jsonl")
 
-    def run(self) -> None:
-        self.start_engine()
-        from dimflow.engine.data.registry import open_dataset
-        from dimflow.engine.model import Model
-        from dimflow.engine.recognition import greedy_ctc_recognition
+    def write_part(self, part: Path, shard: int, shards: int) -> None:
+        units, scales = load_units(self.units.get_path()), Scales(blank_penalty=self.blank_penalty)
+        texts = {}
+        for tag, frames in self.forward(shard, shards, self.layer, log=True):
+            if frames.shape[1:] != (len(units) + 1,):
+                raise ConfigError(
+                    f'the layer "{self.layer}" gives frames of {frames.shape[1:]}, '
+                    f"but there are {len(units)} units and a blank"
+                )
+            texts[tag] = units.decode(greedy_labels(scales.frame_scores(frames, None)))
+        write_hypotheses(part, texts)
 
-        model, dataset = Model.from_config(resolved(self.config)), open_dataset(resolved(self.dataset))
-        units = load_units(self.units.get_path())
-        results = greedy_ctc_recognition(
-            model, self.checkpoint.prefix, dataset, num_labels=len(units), blank_penalty=self.blank_penalty
-        )
-        write_hypotheses(self.out_hypotheses.get_path(), {tag: units.decode(labels) for tag, labels in sorted(results)})
+    def merge_parts(self, parts: Sequence[Path]) -> None:
+        merge_hypotheses(parts, self.out_hypotheses.get_path())

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from sisyphus import tk
 
-from dimflow.jobs.corpus import ImportSphinxJob, SplitBySpeakerJob, SynthesizeDigitsJob
+from dimflow.jobs.corpus import ImportCorpusJob, NormalizeCorpusJob, SplitBySpeakerJob, SynthesizeDigitsJob
+from dimflow.speech.normalization import Normalization
 
 # eSpeak NG's voice variants. No voice is in two sets.
 _TRAIN_VOICES = (
@@ -24,6 +25,10 @@ class Corpora:
     dev: tk.Path
     test: tk.Path
 
+    @property
+    def held_out(self) -> dict[str, tk.Path]:
+        return {"dev": self.dev, "test": self.test}
+
 
 def synthetic_digits() -> Corpora:
     """Connected digits spoken by eSpeak NG, with other voices in each set."""
@@ -37,13 +42,27 @@ def synthetic_digits() -> Corpora:
 
 def an4(folder: tk.Path, *, dev_speakers: int = 8) -> Corpora:
     """CMU's AN4, from the folder that holds `etc/` and `wav/`. It has no dev set, so training speakers are held out."""
-    train, test = (
-        ImportSphinxJob(
-            fileids=folder.join_right(f"etc/an4_{name}.fileids"),
-            transcription=folder.join_right(f"etc/an4_{name}.transcription"),
-            audio_folder=folder.join_right("wav"),
-        ).add_alias(f"corpus/an4/{name}")
-        for name in ("train", "test")
-    )
-    split = SplitBySpeakerJob(corpus=train.out_corpus, held_out_speakers=dev_speakers).add_alias("corpus/an4/split")
-    return Corpora(train=split.out_rest, dev=split.out_held_out, test=test.out_corpus)
+    train, test = (folder.join_right(f"etc/an4_{name}.fileids") for name in ("train", "test"))
+    return import_corpora("an4", train=train, dev=dev_speakers, test=test)
+
+
+def import_corpora(
+    name: str,
+    *,
+    train: tk.Path,
+    test: tk.Path,
+    dev: tk.Path | int = 1,
+    normalization: Normalization | None = None,
+) -> Corpora:
+    """Corpora in any format. A number as `dev` holds out that many training speakers."""
+    corpora = {}
+    for part, path in (("train", train), ("dev", dev), ("test", test)):
+        if not isinstance(path, int):
+            corpora[part] = ImportCorpusJob(path=path).add_alias(f"corpus/{name}/{part}").out_corpus
+            if normalization:
+                job = NormalizeCorpusJob(corpus=corpora[part], normalization=normalization)
+                corpora[part] = job.add_alias(f"corpus/{name}/{part}-normalized").out_corpus
+    if isinstance(dev, int):
+        split = SplitBySpeakerJob(corpus=corpora["train"], held_out_speakers=dev).add_alias(f"corpus/{name}/split")
+        corpora |= {"train": split.out_rest, "dev": split.out_held_out}
+    return Corpora(**corpora)

@@ -1,97 +1,176 @@
-"""A CTC system from corpora to word error rates."""
+"""CTC systems: searched greedily, or with a lexicon and an n-gram model."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from sisyphus import tk
 
 from dimflow.jobs.base import ONE_CORE, Resources
-from dimflow.jobs.features import ExtractFeaturesJob
+from dimflow.jobs.decoding import LM_SCALES, PRIOR_SCALES, BuildGraphJob, GraphSearchJob, TuneScalesJob
+from dimflow.jobs.inference import ForwardJob, LabelPriorJob
 from dimflow.jobs.scoring import ScoreJob
 from dimflow.jobs.search import GreedyCtcSearchJob
 from dimflow.jobs.training import TRAINING_RESOURCES, TrainJob
-from dimflow.jobs.units import CollectUnitsJob
+from dimflow.jobs.units import UnitsJob
 from dimflow.recipe.corpora import Corpora
-from dimflow.recipe.results import register_results
+from dimflow.recipe.steps import (
+    LOG_MEL,
+    SPEC_AUGMENT,
+    Data,
+    Options,
+    TrainedModel,
+    prepare_data,
+    score_and_report,
+    train_model,
+)
 from dimflow.speech.augmentation import SpecAugment
 from dimflow.speech.features import LogMel
-
-_BEHAVIOR_VERSION = 38  # Part of every id, so it does not follow the engine's latest.
-_LOG_MEL, _SPEC_AUGMENT = LogMel(), SpecAugment()
 
 
 @dataclass(frozen=True)
 class CtcExperiment:
-    training: TrainJob
+    data: Data
+    model: TrainedModel
     scores: Mapping[str, ScoreJob]  # by set
+
+    @property
+    def training(self) -> TrainJob:
+        return self.model.training
 
 
 def ctc_experiment(
     name: str,
     corpora: Corpora,
     *,
-    network: Mapping[str, Any],
+    network: Options,
     num_epochs: int,
     learning_rate: float = 2e-3,
-    units: str = "word",
-    features: LogMel = _LOG_MEL,
+    units: str | UnitsJob = "word",
+    features: LogMel = LOG_MEL,
     speeds: Sequence[float] = (1.0,),
-    spec_augment: SpecAugment | None = _SPEC_AUGMENT,
+    spec_augment: SpecAugment | None = SPEC_AUGMENT,
+    subsampling: int = 4,
     max_seqs: int = 8,
     seed: int = 42,
-    extra_config: Mapping[str, Any] | None = None,
+    average_last: int = 1,
+    extra_config: Options | None = None,
+    lm: tk.Path | None = None,
     blank_penalty: float = 0.0,
+    shards: int = 1,
     train_resources: Resources = TRAINING_RESOURCES,
     search_resources: Resources = ONE_CORE,
 ) -> CtcExperiment:
-    """Train `network` with AdamW and a one-cycle rate, recognise dev and test greedily, and register the results.
+    """Take the shared steps in one call. The search is greedy, unless there is an ARPA model `lm`.
 
-    An epoch sees each training utterance at each of the `speeds`. `extra_config` overrides keys of the training config.
+    `subsampling` says by how much `network` lowers the frame rate; only the check of the data uses it.
     """
-    vocabulary = CollectUnitsJob(corpus=corpora.train, kind=units).add_alias(f"{name}/units")
+    data = prepare_data(
+        name,
+        corpora,
+        units=units,
+        features=features,
+        speeds=speeds,
+        transforms=[spec_augment] if spec_augment else [],
+        ctc_subsampling=subsampling,
+    )
+    model = train_model(
+        name,
+        data,
+        network=network,
+        num_epochs=num_epochs,
+        learning_rate=learning_rate,
+        max_seqs=max_seqs,
+        seed=seed,
+        average_last=average_last,
+        extra_config=extra_config,
+        resources=train_resources,
+    )
+    if lm is None:
+        scores = recognize_greedily(
+            name, model, data, blank_penalty=blank_penalty, shards=shards, resources=search_resources
+        )
+    else:
+        scores = recognize_with_lm(
+            name, model, data, lm, blank_penalties=[blank_penalty], shards=shards, resources=search_resources
+        )
+    return CtcExperiment(data, model, scores)
 
-    def extract(part: str, corpus: tk.Path, *, labelled: bool, speed: float = 1.0) -> tk.Path:
-        labels = vocabulary.out_units if labelled else None
-        job = ExtractFeaturesJob(corpus=corpus, features=features, units=labels, speed=float(speed))
-        return job.add_alias(f"{name}/features/{part}").out_hdf
 
-    train_files = [extract(f"train-{speed}", corpora.train, labelled=True, speed=speed) for speed in speeds]
-    dev = {"class": "HDFDataset", "files": [extract("dev", corpora.dev, labelled=True)], "seq_ordering": "sorted"}
-    test = {"class": "HDFDataset", "files": [extract("test", corpora.test, labelled=False)], "seq_ordering": "sorted"}
-
-    config = {
-        "behavior_version": _BEHAVIOR_VERSION,
-        "extern_data": {"data": {"dim": features.num_bands}, "classes": {"dim": vocabulary.out_size, "sparse": True}},
-        "network": network,
-        "train": {
-            "class": "HDFDataset",
-            "files": train_files,
-            "seq_ordering": "laplace:.128",
-            "transforms": [spec_augment] if spec_augment else [],
-        },
-        "dev": dev,
-        "max_seqs": max_seqs,
-        "optimizer": {"class": "adamw"},
-        "learning_rate": learning_rate,
-        "learning_rate_schedule": {"class": "one_cycle"},
-        "gradient_clip_global_norm": 5.0,
-        "random_seed": seed,
-        **(extra_config or {}),
-    }
-    training = TrainJob(config=config, num_epochs=num_epochs, resources=train_resources).add_alias(f"{name}/train")
-    tk.register_output(f"{name}/learning_rates", training.out_learning_rates)
-
-    scores = {}
-    for part, corpus, dataset in (("dev", corpora.dev, dev), ("test", corpora.test, test)):
+def recognize_greedily(
+    name: str,
+    model: TrainedModel,
+    data: Data,
+    *,
+    layer: str = "output",
+    target: str = "classes",
+    blank_penalty: float = 0.0,
+    shards: int = 1,
+    resources: Resources = ONE_CORE,
+) -> dict[str, ScoreJob]:
+    """Recognise dev and test with the `layer` that predicts the units of `target`, and report the results."""
+    hypotheses = {}
+    for part in data.corpora.held_out:
         search = GreedyCtcSearchJob(
-            config={key: config[key] for key in ("behavior_version", "extern_data", "network")},
-            checkpoint=training.out_checkpoints[num_epochs],
-            dataset=dataset,
-            units=vocabulary.out_units,
+            config=model.config,
+            checkpoint=model.checkpoint,
+            dataset=data.plain_set(part),
+            units=data.units[target].out_units,
+            layer=layer,
             blank_penalty=blank_penalty,
-            resources=search_resources,
-        ).add_alias(f"{name}/search/{part}")
-        scores[part] = ScoreJob(corpus=corpus, hypotheses=search.out_hypotheses).add_alias(f"{name}/score/{part}")
-    register_results(name, scores)
-    return CtcExperiment(training, scores)
+            shards=shards,
+            resources=resources,
+        )
+        hypotheses[part] = search.add_alias(f"{name}/search/{part}").out_hypotheses
+    return score_and_report(name, data.corpora, hypotheses)
+
+
+def recognize_with_lm(
+    name: str,
+    model: TrainedModel,
+    data: Data,
+    lm: tk.Path,
+    *,
+    layer: str = "output",
+    target: str = "classes",
+    lm_scales: Sequence[float] = LM_SCALES,
+    prior_scales: Sequence[float] = PRIOR_SCALES,
+    blank_penalties: Sequence[float] = (0.0,),
+    shards: int = 1,
+    resources: Resources = ONE_CORE,
+    graph_resources: Resources = ONE_CORE,
+) -> dict[str, ScoreJob]:
+    """Store the posteriors, tune the scales on dev, search dev and test once with the best, and report the results.
+
+    `resources` are for the jobs that run the model, and `graph_resources` for those that hold the graph.
+    """
+    graph = BuildGraphJob(units=data.units[target].out_units, lm=lm, resources=graph_resources)
+    graph.add_alias(f"{name}/graph")
+    run: Options = {
+        "config": model.config,
+        "checkpoint": model.checkpoint,
+        "layer": layer,
+        "shards": shards,
+        "resources": resources,
+    }
+    prior = None
+    if any(prior_scales):
+        prior = LabelPriorJob(dataset=data.plain_set("train"), **run).add_alias(f"{name}/prior").out_prior
+    posteriors = {
+        part: ForwardJob(dataset=data.plain_set(part), log=True, **run).add_alias(f"{name}/forward/{part}").out_hdf
+        for part in data.corpora.held_out
+    }
+    search: Options = {"graph": graph.out_graph, "prior": prior, "resources": graph_resources}
+    tuning = TuneScalesJob(
+        posteriors=posteriors["dev"],
+        corpus=data.corpora.dev,
+        lm_scales=lm_scales,
+        prior_scales=prior_scales,
+        blank_penalties=blank_penalties,
+        **search,
+    ).add_alias(f"{name}/tune")
+    tk.register_output(f"{name}/scales.csv", tuning.out_table)
+    hypotheses = {}
+    for part, path in posteriors.items():
+        job = GraphSearchJob(posteriors=path, scales=tuning.out_scales, shards=shards, **search)
+        hypotheses[part] = job.add_alias(f"{name}/search/{part}").out_hypotheses
+    return score_and_report(name, data.corpora, hypotheses)

@@ -19,14 +19,20 @@ def convolutional_ctc_network(
     for index in range(1, blocks + 1):
         network |= _block(f"block{index}", f"block{index - 1}", width, kernel, expansion, dropout)
     network["encoder"] = {"class": "layer_norm", "from": f"block{blocks}"}
-    network["output"] = {
-        "class": "softmax",
-        "from": "encoder",
-        "target": "classes",
-        "loss": "ctc",
-        "loss_opts": {"use_normalized_loss": True},
+    return network | {"output": _ctc_output("encoder", "classes")}
+
+
+def auxiliary_ctc(name: str, *, source: str, target: str = "classes", scale: float = 0.3) -> Network:
+    """Layers to add to a network for one more CTC loss: on an inner layer, on other units, or both."""
+    return {
+        f"{name}_norm": {"class": "layer_norm", "from": source},
+        name: _ctc_output(f"{name}_norm", target) | {"loss_scale": scale},
     }
-    return network
+
+
+def _ctc_output(source: str, target: str) -> dict[str, Any]:
+    options = {"use_normalized_loss": True}
+    return {"class": "softmax", "from": source, "target": target, "loss": "ctc", "loss_opts": options}
 
 
 def _subsampling(source: str, channels: int) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 import soundfile
@@ -14,6 +15,7 @@ from dimflow.common.files import StrPath, atomic_path
 
 Samples = NDArray[np.float32]
 AUDIO_EXTENSIONS = (".wav", ".flac", ".sph", ".ogg", ".opus", ".mp3", ".nist")
+MAX_OVERSHOOT = 0.5  # seconds by which a segment may end after its audio, as in Kaldi
 
 
 def read_audio(
@@ -23,8 +25,9 @@ def read_audio(
     with _open(path) as file:
         first = round(start * file.samplerate)
         count = -1 if end is None else round(end * file.samplerate) - first
-        if not 0 <= first <= file.frames or (end is not None and end < start):
-            raise InputError(f"{path}: cannot read from {start} s to {end} s of {file.frames / file.samplerate:.2f} s")
+        seconds = file.frames / file.samplerate
+        if not 0 <= first <= file.frames or (end is not None and not start <= end <= seconds + MAX_OVERSHOOT):
+            raise InputError(f"{path}: cannot read from {start} s to {end} s of {seconds:.2f} s")
         if channel is not None and not 0 <= channel < file.channels:
             raise InputError(f"{path}: there is no channel {channel}; its {file.channels} channels count from 0")
         file.seek(first)
@@ -34,16 +37,26 @@ def read_audio(
     return resample(samples.mean(axis=1) if channel is None else samples[:, channel], file.samplerate, sample_rate)
 
 
-def audio_duration(path: StrPath) -> float:
-    """Seconds, from the header alone."""
+class AudioInfo(NamedTuple):
+    sample_rate: int
+    channels: int
+    seconds: float
+
+
+def audio_info(path: StrPath) -> AudioInfo:
+    """What the header says."""
     with _open(path) as file:
-        return float(file.frames / file.samplerate)
+        return AudioInfo(file.samplerate, file.channels, file.frames / file.samplerate)
+
+
+def audio_duration(path: StrPath) -> float:
+    return audio_info(path).seconds
 
 
 def write_audio(path: StrPath, samples: Samples, sample_rate: int) -> None:
     """Write 16-bit samples in the format that the extension names."""
     with atomic_path(path, durable=False) as scratch:
-        soundfile.write(scratch, samples, sample_rate, "PCM_16", format=os.path.splitext(path)[1][1:])
+        soundfile.write(scratch, np.clip(samples, -1, 1), sample_rate, "PCM_16", format=os.path.splitext(path)[1][1:])
 
 
 def resample(samples: Samples, old_rate: float, new_rate: float) -> Samples:

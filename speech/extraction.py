@@ -1,43 +1,51 @@
 """Turning a corpus into a dataset of features and labels."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 
 import numpy as np
 
-from dimflow.common.errors import ConfigError, InputError, raise_problems
+from dimflow.common.errors import ConfigError, Problems
 from dimflow.common.files import StrPath
 from dimflow.engine.data.dataset import Arrays
 from dimflow.engine.data.hdf import StreamFormat, write_hdf
-from dimflow.speech.audio import read_audio
 from dimflow.speech.corpus import Utterance
-from dimflow.speech.features import LogMel
+from dimflow.speech.features import Frames, LogMel, Moments
 from dimflow.speech.units import Units
 
 
 def write_features(
-    path: StrPath, utterances: Sequence[Utterance], features: LogMel, *, units: Units | None = None, speed: float = 1.0
+    path: StrPath,
+    utterances: Sequence[Utterance],
+    features: LogMel,
+    *,
+    units: Mapping[str, Units] = MappingProxyType({}),
+    speed: float = 1.0,
+    subtract_speaker_mean: bool = False,
 ) -> None:
-    """Write an HDF dataset with the key "data" and, given `units`, the key "classes". Tags are the utterances' ids.
+    """Write an HDF dataset with the key "data", and labels under each key of `units`. Tags are the utterances' ids.
 
     `speed` changes tempo and pitch together, as playing a tape faster does.
     """
     if not speed > 0:
         raise ConfigError(f"the speed must be above 0, not {speed}")
-    formats = {"data": StreamFormat(features.num_bands)}
-    if units is not None:
-        formats["classes"] = StreamFormat(len(units), sparse=True)
+    formats = {key: StreamFormat(len(each), sparse=True) for key, each in units.items()}
+    speakers: dict[str, Moments] = defaultdict(Moments)
+    if subtract_speaker_mean:  # A pass of its own, since one speaker's features need not fit into memory.
+        for utterance, frames in _extract(utterances, features, speed):
+            speakers[utterance.speaker].add(frames)
 
     def sequences() -> Iterator[tuple[str, Arrays]]:
-        problems = []
-        for each in utterances:
-            try:
-                rate = features.sample_rate / speed
-                samples = read_audio(each.audio, rate, start=each.start, end=each.end, channel=each.channel)
-            except InputError as error:
-                problems.append(f'utterance "{each.id}": {error}')
-                continue
-            labels = {} if units is None else {"classes": np.array(units.encode(each.text), np.int32)}
-            yield each.id, {"data": features(samples), **labels}
-        raise_problems("the corpus", problems)
+        for utterance, frames in _extract(utterances, features, speed):
+            labels = {key: np.array(each.encode(utterance.text), np.int32) for key, each in units.items()}
+            yield utterance.id, {"data": frames - speakers[utterance.speaker].mean, **labels}
 
-    write_hdf(path, formats, sequences())
+    write_hdf(path, {"data": StreamFormat(features.num_bands), **formats}, sequences())
+
+
+def _extract(utterances: Iterable[Utterance], features: LogMel, speed: float) -> Iterator[tuple[Utterance, Frames]]:
+    with Problems("the corpus") as problems:
+        for utterance in utterances:
+            with problems.at(f'utterance "{utterance.id}"'):
+                yield utterance, features(utterance.samples(features.sample_rate / speed))

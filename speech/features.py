@@ -60,6 +60,28 @@ class LogMel:
         return np.asarray(np.log(np.maximum(energies, np.finfo(np.float32).eps)), np.float32)
 
 
+class Moments:
+    """The mean and the standard deviation of each column, over all the frames added so far."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._sum = self._squares = np.zeros(1)
+
+    def add(self, frames: Frames) -> None:
+        self.count += len(frames)
+        self._sum = self._sum + frames.sum(axis=0, dtype=np.float64)
+        self._squares = self._squares + np.square(frames, dtype=np.float64).sum(axis=0)
+
+    @property
+    def mean(self) -> Frames:
+        return (self._sum / max(self.count, 1)).astype(np.float32)
+
+    @property
+    def deviation(self) -> Frames:
+        count = max(self.count, 1)
+        return np.sqrt(np.maximum(self._squares / count - (self._sum / count) ** 2, 0)).astype(np.float32)
+
+
 @functools.cache
 def _mel_filters(num_bands: int, fft_size: int, sample_rate: int) -> Frames:
     """[frequencies, bands]: triangles, evenly spaced on the mel scale."""

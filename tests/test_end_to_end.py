@@ -1,9 +1,13 @@
 """From audio to word error rates through the real `sis`, on a tiny synthetic corpus."""
 
+import ast
 import csv
+import json
 
+import numpy as np
 import pytest
 
+from dimflow.speech.corpus import read_corpus
 from support.sis import Setup, started_jobs
 
 CONFIG = """
@@ -16,9 +20,12 @@ CONFIG = """
         return SynthesizeDigitsJob(voices=["m1", "m3"], utterances_per_voice=count, seed=seed).out_corpus
 
     def py():
+        experiment()
+
+    def experiment():
         network = convolutional_ctc_network(channels=8, width=64, blocks=2, kernel=7, dropout=0.0)
         network["encoder"]["class"] = "{last_class}"
-        ctc_experiment(
+        return ctc_experiment(
             "tiny",
             Corpora(train=digits(150, 0), dev=digits(10, 1), test=digits(10, 2)),
             network=network,
@@ -26,7 +33,62 @@ CONFIG = """
             learning_rate={learning_rate},
             blank_penalty={blank_penalty},
             spec_augment=None,
+            average_last=2,
         )
+"""
+MORE_JOBS = """
+    from sisyphus import tk
+
+    from config.tiny import experiment
+    from dimflow.jobs.alignment import ForcedAlignmentJob
+    from dimflow.jobs.checkpoints import BestCheckpointJob
+    from dimflow.jobs.exchange import ExportCorpusJob
+    from dimflow.jobs.inference import ForwardJob
+    from dimflow.jobs.lm import TrainNgramJob
+    from dimflow.jobs.scoring import CompareJob, ScoreFilesJob
+    from dimflow.jobs.search import GreedyCtcSearchJob
+    from dimflow.recipe.ctc import recognize_with_lm
+
+    def py():
+        tiny = experiment()
+        data, model, training = tiny.data, tiny.model, tiny.training
+        dev, units = data.corpora.dev, data.units["classes"].out_units
+        lm = TrainNgramJob(texts=[data.corpora.train], order=2).out_lm
+        scores = recognize_with_lm("lm", model, data, lm, lm_scales=[0.3, 30])
+        comparison = CompareJob(baseline=tiny.scores["dev"].out_report, system=scores["dev"].out_report)
+        best = BestCheckpointJob(checkpoints=training.out_checkpoints, learning_rates=training.out_learning_rates)
+        forward = ForwardJob(config=model.config, checkpoint=model.checkpoint, dataset=data.plain_set("dev"), log=True)
+        times = ForcedAlignmentJob(posteriors=forward.out_hdf, corpus=dev, units=units)
+        stm = ExportCorpusJob(corpus=dev, format="stm").out_path
+        elsewhere = GreedyCtcSearchJob(
+            config=tk.Path("{folder}/old.config"),
+            checkpoint=model.checkpoint,
+            dataset="search_data",
+            units=units,
+            shards=2,
+        )
+        for name, path in dict(
+            comparison=comparison.out_comparison,
+            best_epochs=best.out_epochs,
+            best=best.out_checkpoint.index_path,
+            average=model.checkpoint.index_path,
+            models=training.out_model_dir,
+            words=times.out_words,
+            aligned_wer=ScoreFilesJob(reference=stm, hypothesis=times.out_ctm).out_wer,
+            elsewhere=elsewhere.out_hypotheses,
+        ).items():
+            tk.register_output(name, path)
+"""
+RETURNN_CONFIG = """
+    from returnn.tf.util.data import Data
+    from dimflow.recipe.models import convolutional_ctc_network
+
+    behavior_version = 38
+    extern_data = {{"data": {{"dim": 40}}, "classes": {{"dim": 11, "sparse": True}}}}
+    search_data = {{"class": "HDFDataset", "files": ["{folder}/alias/tiny/features/dev/output/features.hdf"]}}
+
+    def get_network(epoch, **others):
+        return convolutional_ctc_network(channels=8, width=64, blocks=2, kernel=7)
 """
 SEARCH_AND_LATER = {"tiny/search/dev", "tiny/search/test", "tiny/score/dev", "tiny/score/test", "tiny/results"}
 
@@ -75,12 +137,44 @@ def test_a_second_run_computes_nothing_and_shows_the_table(finished):
 
 def test_another_learning_rate_repeats_training_and_what_follows(finished):
     configure(finished, learning_rate=1e-3)
-    assert unfinished(finished) == {"tiny/train", *SEARCH_AND_LATER}
+    assert unfinished(finished) == {"tiny/train", "tiny/average", *SEARCH_AND_LATER}
 
 
 def test_another_search_option_keeps_the_model(finished):
     configure(finished, blank_penalty=0.5)
     assert unfinished(finished) == SEARCH_AND_LATER
+
+
+@pytest.mark.slow
+def test_the_other_jobs_on_a_trained_model(finished):
+    from dimflow.engine.checkpoint import read_parameters
+    from dimflow.engine.training.history import read_history
+
+    finished.write("config/more/jobs.py", MORE_JOBS.format(folder=finished.path))
+    finished.write("old.config", RETURNN_CONFIG.format(folder=finished.path))
+    assert "tiny/train" not in started_jobs(finished.run("config/more/jobs.py"))
+    output = finished.path / "output"
+
+    rows = csv.DictReader(finished.read("output/results.csv").splitlines())
+    rates = {row["set"]: row["wer"] for row in rows if row["experiment"] == "lm"}
+    grid = list(csv.DictReader(finished.read("output/lm/scales.csv").splitlines()))
+    assert float(rates["dev"]) == min(float(row["wer"]) for row in grid) < float(grid[-1]["wer"])
+    assert float(rates["test"]) <= 15 and ast.literal_eval(finished.read("output/comparison"))["p_value"] > 0.05
+
+    history = read_history(output / "tiny/learning_rates")
+    [epoch] = ast.literal_eval(finished.read("output/best_epochs"))
+    assert history[epoch].scores["dev_score"] == min(history[each].scores["dev_score"] for each in (13, 14))
+    kept = {each: read_parameters(output / f"models/epoch.{each:03d}") for each in (13, 14)}
+    np.testing.assert_equal(read_parameters((output / "best").resolve()), kept[epoch])
+    for name, value in read_parameters((output / "average").resolve()).items():
+        np.testing.assert_allclose(value, (kept[13][name] + kept[14][name]) / 2, atol=1e-7)
+
+    words = read_corpus(output / "words")
+    assert len(words) == json.loads(finished.read("alias/tiny/score/dev/output/report.json"))["words"]
+    assert (
+        0.2 < np.median([word.duration() for word in words]) < 0.5 and float(finished.read("output/aligned_wer")) == 0
+    )
+    assert finished.read("output/elsewhere") == finished.read("alias/tiny/search/dev/output/hypotheses.jsonl")
 
 
 def test_a_mistake_in_the_network_is_reported_without_a_traceback(finished):

@@ -2,20 +2,25 @@
 
 import dataclasses
 import os
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from dimflow.common.errors import raise_problems
+from dimflow.common.errors import Problems
 from dimflow.common.files import StrPath
 from dimflow.common.records import RecordFormat
+from dimflow.speech.audio import Samples, audio_duration, read_audio
 
 CORPUS_FORMAT = RecordFormat("dimflow-corpus", version=1)
 
 
 @dataclass(frozen=True, slots=True)
 class Utterance:
-    """The stretch of `audio` from `start` to `end` seconds. No `end` means all the rest; no `channel`, their mean."""
+    """The stretch of `audio` from `start` to `end` seconds. No `end` means all the rest; no `channel`, their mean.
+
+    `recording` is what STM, CTM, Kaldi and Bliss files call the audio, where the source of the corpus named it.
+    """
 
     id: str
     audio: str
@@ -24,10 +29,21 @@ class Utterance:
     start: float = 0.0
     end: float | None = None
     channel: int | None = None
+    recording: str | None = None
 
     @property
     def words(self) -> list[str]:
         return self.text.split()
+
+    def end_time(self) -> float:
+        """Opens the audio if there is no `end`."""
+        return audio_duration(self.audio) if self.end is None else self.end
+
+    def duration(self) -> float:
+        return self.end_time() - self.start
+
+    def samples(self, sample_rate: float) -> Samples:
+        return read_audio(self.audio, sample_rate, start=self.start, end=self.end, channel=self.channel)
 
 
 def write_corpus(path: StrPath, utterances: Iterable[Utterance]) -> None:
@@ -42,21 +58,24 @@ def write_corpus(path: StrPath, utterances: Iterable[Utterance]) -> None:
     CORPUS_FORMAT.write(path, map(record, utterances))
 
 
-def read_corpus(path: StrPath) -> list[Utterance]:
+def read_corpus(path: StrPath, *, allow_duplicates: bool = False) -> list[Utterance]:
     folder = os.path.dirname(os.path.realpath(path))
 
     def parse(*, audio: str, **values: Any) -> Utterance:
         utterance = Utterance(audio=os.path.join(folder, audio), **values)
         if not all(isinstance(value, str) for value in (utterance.id, utterance.text, utterance.speaker)):
             raise ValueError("id, text and speaker must be strings")
+        if not all(isinstance(value, int | float) for value in (utterance.start, utterance.end or 0)):
+            raise ValueError("start and end must be numbers")
         return utterance
 
     utterances = list(CORPUS_FORMAT.read(path, parse))
-    seen: set[str] = set()
-    problems = []
-    for utterance in utterances:
-        if utterance.id in seen:
-            problems.append(f'{path}: the id "{utterance.id}" is used twice')
-        seen.add(utterance.id)
-    raise_problems("the corpus", problems)
+    if not allow_duplicates:
+        with Problems("the corpus") as problems:
+            for id_ in duplicate_ids(utterances):
+                problems.add(path, None, f'the id "{id_}" is used twice')
     return utterances
+
+
+def duplicate_ids(utterances: Iterable[Utterance]) -> list[str]:
+    return [id_ for id_, count in Counter(utterance.id for utterance in utterances).items() if count > 1]

@@ -9,7 +9,6 @@ from dimflow.common.text import read_lines
 from dimflow.speech.scoring.wer import ErrorCounts
 
 COLUMNS = ("experiment", "set", "wer", "words", "substitutions", "deletions", "insertions")
-_TEXT_COLUMNS = 2
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 Row = Sequence[str]
@@ -36,11 +35,15 @@ def read_csv(path: StrPath) -> list[Row]:
 
 
 def format_table(rows: Iterable[Row]) -> str:
-    lines = [[*COLUMNS[:2], "WER %", *COLUMNS[3:]], *rows]
+    return format_columns([[*COLUMNS[:2], "WER %", *COLUMNS[3:]], *rows], text_columns=2)
+
+
+def format_columns(lines: Sequence[Row], *, text_columns: int) -> str:
+    """The first columns are set flush left, and the numbers after them flush right."""
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join(
         "  ".join(
-            cell.ljust(width) if number < _TEXT_COLUMNS else cell.rjust(width)
+            cell.ljust(width) if number < text_columns else cell.rjust(width)
             for number, (cell, width) in enumerate(zip(line, widths, strict=True))
         )
         for line in lines

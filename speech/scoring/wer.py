@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 from dimflow.common.errors import InputError, raise_problems
 from dimflow.speech.scoring.alignment import Pair, align
+from dimflow.speech.scoring.transcript import Rules, Transcript
+
+DEFAULT_RULES = Rules()
 
 
 @dataclass(frozen=True)
@@ -25,19 +28,35 @@ class ErrorCounts:
         return self.correct + self.substitutions + self.deletions
 
     @property
+    def errors(self) -> int:
+        return self.substitutions + self.deletions + self.insertions
+
+    @property
     def wer(self) -> float:
         """In percent, pooled over all words."""
         if not self.words:
             raise InputError("the references have no words, so there is no word error rate")
-        return 100 * (self.substitutions + self.deletions + self.insertions) / self.words
+        return 100 * self.errors / self.words
 
 
-def align_all(references: Mapping[str, str], hypotheses: Mapping[str, str]) -> dict[str, list[Pair]]:
-    """Align each utterance. Both sides must have the same ids, since leaving one out would flatter the score."""
+@dataclass(frozen=True)
+class Sentence:
+    id: str
+    speaker: str
+    pairs: list[Pair]
+
+
+def align_all(
+    references: Mapping[str, str], hypotheses: Mapping[str, str], rules: Rules = DEFAULT_RULES
+) -> dict[str, list[Pair]]:
+    """Align plain texts. Both sides must have the same ids, since leaving one out would flatter the score."""
     problems = [f'the utterance "{id_}" has no hypothesis' for id_ in references if id_ not in hypotheses]
     problems += [f'the hypothesis "{id_}" has no reference' for id_ in hypotheses if id_ not in references]
     raise_problems("the set to score", problems)
-    return {id_: align(text.split(), hypotheses[id_].split()) for id_, text in references.items()}
+    return {
+        id_: align(Transcript.plain(text, rules), Transcript.plain(hypotheses[id_], rules), fragments=rules.fragments)
+        for id_, text in references.items()
+    }
 
 
 def format_alignment(id_: str, pairs: list[Pair]) -> str:

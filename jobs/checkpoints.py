@@ -1,0 +1,58 @@
+"""Jobs that choose and combine checkpoints."""
+
+from collections.abc import Mapping, Sequence
+
+from sisyphus import tk
+
+from dimflow.common.errors import ConfigError
+from dimflow.engine.training.history import read_history
+from dimflow.jobs.base import ONE_CORE, DimflowJob, Resources
+from dimflow.jobs.training import Checkpoint
+from dimflow.speech.checkpoints import average_checkpoints, rank_epochs
+
+
+class AverageCheckpointsJob(DimflowJob):
+    """Average the parameters of checkpoints of one model."""
+
+    def __init__(self, *, checkpoints: Sequence[Checkpoint], resources: Resources = ONE_CORE) -> None:
+        if not checkpoints:
+            raise ConfigError("AverageCheckpointsJob needs at least one checkpoint")
+        self.checkpoints, self.resources = checkpoints, resources
+        self.out_checkpoint = Checkpoint(self.output_path("average.index"))
+
+    def run(self) -> None:
+        self.start_engine()
+        average_checkpoints([each.prefix for each in self.checkpoints], self.out_checkpoint.prefix)
+
+
+class BestCheckpointJob(DimflowJob):
+    """Of a training's kept `checkpoints`, by epoch, take that with the lowest score `key`, or average the `count` best.
+
+    The result is a copy, so it outlives the training's folder. `out_epochs` lists the chosen epochs, best first.
+    """
+
+    def __init__(
+        self,
+        *,
+        checkpoints: Mapping[int, Checkpoint],
+        learning_rates: tk.Path,
+        key: str = "dev_score",
+        count: int = 1,
+        resources: Resources = ONE_CORE,
+    ) -> None:
+        if not 1 <= count <= len(checkpoints):
+            raise ConfigError(f"cannot take the best {count} of {len(checkpoints)} kept checkpoints")
+        self.checkpoints, self.learning_rates, self.key, self.count = checkpoints, learning_rates, key, count
+        self.resources = resources
+        self.out_epochs = self.output_var("epochs")
+        self.out_checkpoint = Checkpoint(self.output_path("best.index"))
+
+    def run(self) -> None:
+        history = read_history(self.learning_rates.get_path())
+        scores = {epoch: data.scores for epoch, data in history.items() if epoch in self.checkpoints}
+        epochs = rank_epochs(scores, self.key)[: self.count]
+        if len(epochs) < self.count:
+            raise ConfigError(f'only {len(epochs)} kept epochs have a finite "{self.key}", not {self.count}')
+        self.start_engine()
+        average_checkpoints([self.checkpoints[epoch].prefix for epoch in sorted(epochs)], self.out_checkpoint.prefix)
+        self.out_epochs.set(epochs)

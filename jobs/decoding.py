@@ -1,0 +1,113 @@
+"""Searching stored CTC posteriors with a lexicon and an n-gram model. None of these jobs starts TensorFlow."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+from sisyphus import tk
+
+from dimflow.common.text import write_lines
+from dimflow.jobs.base import ONE_CORE, DimflowJob, Resources, ShardedJob
+from dimflow.speech.corpus import read_corpus
+from dimflow.speech.decoding.search import BEAM, MAX_ACTIVE, GraphSearch, Scales
+from dimflow.speech.decoding.tuning import tune_scales
+from dimflow.speech.hypotheses import merge_hypotheses, write_hypotheses
+from dimflow.speech.scoring.wer import ErrorCounts, align_all
+from dimflow.speech.units import load_units
+
+LM_SCALES, PRIOR_SCALES = (0.2, 0.4, 0.6, 0.8, 1.0, 1.3, 1.6), (0.0, 0.2, 0.4)
+
+
+class BuildGraphJob(DimflowJob):
+    """Compile an ARPA model over words, spelled in `units`. `out_skipped_words` lists those that have no spelling."""
+
+    def __init__(self, *, units: tk.Path, lm: tk.Path, resources: Resources = ONE_CORE) -> None:
+        self.units, self.lm, self.resources = units, lm, resources
+        self.out_graph = self.output_path("graph", directory=True)
+        self.out_skipped_words = self.output_path("skipped_words.txt")
+
+    def run(self) -> None:
+        from dimflow.speech.decoding.graph import build_graph
+
+        graph, skipped = build_graph(load_units(self.units.get_path()), self.lm.get_path())
+        print(f"the graph has {len(graph.words):,} words; {len(skipped):,} more of the model's have no spelling")
+        graph.save(self.out_graph.get_path())
+        write_lines(self.out_skipped_words.get_path(), skipped)
+
+
+class TuneScalesJob(DimflowJob):
+    """Search a dev set with each combination of scales. `out_scales` is the best, and `out_table` has them all."""
+
+    def __init__(
+        self,
+        *,
+        posteriors: tk.Path,
+        corpus: tk.Path,
+        graph: tk.Path,
+        prior: tk.Path | None = None,
+        lm_scales: Sequence[float] = LM_SCALES,
+        prior_scales: Sequence[float] = PRIOR_SCALES,
+        blank_penalties: Sequence[float] = (0.0,),
+        beam: float = BEAM,
+        max_active: int = MAX_ACTIVE,
+        resources: Resources = ONE_CORE,
+    ) -> None:
+        self.posteriors, self.corpus, self.graph, self.prior = posteriors, corpus, graph, prior
+        self.grid = lm_scales, (0.0,) if prior is None else prior_scales, blank_penalties
+        self.beam, self.max_active, self.resources = beam, max_active, resources
+        self.out_scales = self.output_var("scales")
+        self.out_table = self.output_path("scales.csv")
+
+    def run(self) -> None:
+        from dimflow.speech.decoding.posteriors import read_outputs
+
+        search = _load_search(self.graph, self.prior, self.beam, self.max_active)
+        references = {utterance.id: utterance.text for utterance in read_corpus(self.corpus.get_path())}
+
+        def error_rate(scales: Scales) -> float:
+            hypotheses = {tag: search(frames, scales) for tag, frames in read_outputs([self.posteriors.get_path()])}
+            return ErrorCounts.of(align_all(references, hypotheses).values()).wer
+
+        best, rates = tune_scales(error_rate, *self.grid)
+        rows = (f"{each.lm},{each.prior},{each.blank_penalty},{rate:.2f}" for each, rate in rates.items())
+        write_lines(self.out_table.get_path(), ["lm,prior,blank_penalty,wer", *rows])
+        self.out_scales.set(dataclasses.asdict(best))
+
+
+class GraphSearchJob(ShardedJob):
+    """Find the best words for the log posteriors of a `ForwardJob`. `scales` may be a `TuneScalesJob`'s."""
+
+    def __init__(
+        self,
+        *,
+        posteriors: tk.Path,
+        graph: tk.Path,
+        scales: Scales | tk.Variable,
+        prior: tk.Path | None = None,
+        beam: float = BEAM,
+        max_active: int = MAX_ACTIVE,
+        shards: int = 1,
+        resources: Resources = ONE_CORE,
+    ) -> None:
+        self.posteriors, self.graph, self.scales, self.prior = posteriors, graph, scales, prior
+        self.beam, self.max_active, self.shards, self.resources = beam, max_active, shards, resources
+        self.out_hypotheses = self.output_path("hypotheses.jsonl")
+
+    def write_part(self, part: Path, shard: int, shards: int) -> None:
+        from dimflow.speech.decoding.posteriors import read_outputs
+
+        search = _load_search(self.graph, self.prior, self.beam, self.max_active)
+        scales = self.scales if isinstance(self.scales, Scales) else Scales(**self.scales.get())
+        posteriors = read_outputs([self.posteriors.get_path()], shard, shards)
+        write_hypotheses(part, {tag: search(frames, scales) for tag, frames in posteriors})
+
+    def merge_parts(self, parts: Sequence[Path]) -> None:
+        merge_hypotheses(parts, self.out_hypotheses.get_path())
+
+
+def _load_search(graph: tk.Path, prior: tk.Path | None, beam: float, max_active: int) -> GraphSearch:
+    from dimflow.speech.decoding.graph import SearchGraph
+    from dimflow.speech.decoding.posteriors import read_vector
+
+    log_prior = None if prior is None else read_vector(prior.get_path())
+    return GraphSearch(SearchGraph.load(graph.get_path()), log_prior, beam=beam, max_active=max_active)

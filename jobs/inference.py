@@ -1,0 +1,132 @@
+"""Running a trained model over a dataset: what such jobs share, and those that store its outputs."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sisyphus import tk
+
+from dimflow.common.errors import ConfigError, InputError, describe_unknown
+from dimflow.common.files import write_text
+from dimflow.engine.config import config_errors, load_config, returnn_imports
+from dimflow.engine.config.stages import config_for_epoch
+from dimflow.jobs.base import ONE_CORE, Resources, ShardedJob, resolved
+from dimflow.jobs.training import Checkpoint
+
+if TYPE_CHECKING:
+    from dimflow.engine.data.dataset import Dataset
+    from dimflow.engine.model import Model
+
+Config = Mapping[str, Any] | tk.Path  # the keys of a RETURNN config, or such a file
+DatasetSpec = Mapping[str, Any] | str  # a dataset's options, or the key under which the config has them
+
+
+class InferenceJob(ShardedJob):
+    """The base of jobs that take a `config` with `network` and `extern_data`, a `checkpoint` and a `dataset`."""
+
+    prefers_gpu = True
+    returnn_task: ClassVar[str] = "forward"  # what a config file finds as its `task`
+
+    def __init__(
+        self, config: Config, checkpoint: Checkpoint, dataset: DatasetSpec, shards: int, resources: Resources
+    ) -> None:
+        self.config, self.checkpoint, self.dataset = config, checkpoint, dataset
+        self.shards, self.resources = shards, resources
+
+    def run_shard(self, shard: int, shards: int) -> None:
+        self.start_engine()
+        with ExitStack() as stack:
+            if isinstance(self.config, Mapping):
+                self._loaded_config = resolved(self.config)
+            else:  # The file's functions may import RETURNN, or fail, long after it was loaded.
+                config = load_config(self.config.get_path(), {"task": self.returnn_task})
+                stack.enter_context(returnn_imports(config))
+                stack.enter_context(config_errors(self.config.get_path()))
+                self._loaded_config = config_for_epoch(config)
+            super().run_shard(shard, shards)
+
+    def open_shard(self, shard: int, shards: int) -> tuple[Mapping[str, Any], "Model", "Dataset | None"]:
+        """For `write_part`: the config, its model, and this shard's sequences unless there are none."""
+        import dimflow.speech.datasets  # noqa: F401  (They register themselves.)
+        from dimflow.engine.data.registry import open_dataset
+        from dimflow.engine.model import Model
+        from dimflow.speech.sharding import DatasetShard
+
+        config = self._loaded_config
+        if isinstance(self.dataset, str) and self.dataset not in config:
+            raise ConfigError(f"the config has no such dataset: {describe_unknown('key', self.dataset, config)}")
+        dataset = open_dataset(config[self.dataset] if isinstance(self.dataset, str) else resolved(self.dataset))
+        if not len(dataset):
+            raise InputError(f"{dataset.name}: the dataset has no sequences")
+        share = dataset if shards == 1 else DatasetShard(dataset, shard, shards)
+        return config, Model.from_config(config), share if len(share) else None
+
+    def forward(self, shard: int, shards: int, layer: str, *, log: bool) -> Iterator[tuple[str, NDArray[Any]]]:
+        """The tag of each sequence of the shard, and the layer's output for it."""
+        config, _, dataset = self.open_shard(shard, shards)
+        from dimflow.speech.forwarding import forward
+
+        if dataset is not None:
+            yield from forward(config, self.checkpoint.prefix, dataset, layer=layer, log=log)
+
+
+class ForwardJob(InferenceJob):
+    """Store a layer's output as the key "data" of an HDF dataset. With `log`, a softmax comes as log probabilities."""
+
+    def __init__(
+        self,
+        *,
+        config: Config,
+        checkpoint: Checkpoint,
+        dataset: DatasetSpec,
+        layer: str = "output",
+        log: bool = False,
+        shards: int = 1,
+        resources: Resources = ONE_CORE,
+    ) -> None:
+        super().__init__(config, checkpoint, dataset, shards, resources)
+        self.layer, self.log = layer, log
+        self.out_hdf = self.output_path("outputs.hdf")
+
+    def write_part(self, part: Path, shard: int, shards: int) -> None:
+        from dimflow.speech.decoding.posteriors import write_outputs
+
+        write_outputs(part, self.forward(shard, shards, self.layer, log=self.log))
+
+    def merge_parts(self, parts: Sequence[Path]) -> None:
+        from dimflow.speech.decoding.posteriors import read_outputs, write_outputs
+
+        write_outputs(self.out_hdf.get_path(), read_outputs(parts))
+
+
+class LabelPriorJob(InferenceJob):
+    """Average a softmax over all frames. `out_prior` has the natural logarithms, a number a line, as RETURNN's has."""
+
+    def __init__(
+        self,
+        *,
+        config: Config,
+        checkpoint: Checkpoint,
+        dataset: DatasetSpec,
+        layer: str = "output",
+        shards: int = 1,
+        resources: Resources = ONE_CORE,
+    ) -> None:
+        super().__init__(config, checkpoint, dataset, shards, resources)
+        self.layer = layer
+        self.out_prior = self.output_path("prior.txt")
+
+    def write_part(self, part: Path, shard: int, shards: int) -> None:
+        outputs = self.forward(shard, shards, self.layer, log=True)
+        total = sum(np.exp(frames).sum(axis=0, dtype=np.float64) for _, frames in outputs)
+        write_text(part, json.dumps(np.asarray(total).tolist()))
+
+    def merge_parts(self, parts: Sequence[Path]) -> None:
+        from dimflow.speech.decoding.posteriors import log_prior, write_vector
+
+        total = np.asarray(sum(np.array(json.loads(part.read_text())) for part in parts))
+        write_vector(self.out_prior.get_path(), log_prior(total))

@@ -1,0 +1,202 @@
+"""The steps that all kinds of model share: data, training, and scoring with the report.
+
+Each takes the experiment's `name` for its aliases. Experiments share the jobs that they have in common.
+"""
+
+import functools
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any
+
+from sisyphus import tk
+
+from dimflow.common.errors import ConfigError
+from dimflow.engine.data.dataset import Transform
+from dimflow.jobs.base import ONE_CORE, Resources
+from dimflow.jobs.checkpoints import AverageCheckpointsJob
+from dimflow.jobs.checks import CheckCorporaJob
+from dimflow.jobs.features import ExtractFeaturesJob
+from dimflow.jobs.scoring import ScoreJob
+from dimflow.jobs.training import TRAINING_RESOURCES, Checkpoint, TrainJob
+from dimflow.jobs.units import CollectUnitsJob, UnitsJob
+from dimflow.recipe.corpora import Corpora
+from dimflow.recipe.results import register_results
+from dimflow.speech.augmentation import SpecAugment
+from dimflow.speech.features import LogMel
+
+BEHAVIOR_VERSION = 38  # Part of every id, so it does not follow the engine's latest.
+LOG_MEL, SPEC_AUGMENT = LogMel(), SpecAugment()
+
+Options = Mapping[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Data:
+    """Corpora as datasets of the engine. `units` has the labels of each target, of which "classes" is the main one."""
+
+    name: str
+    corpora: Corpora
+    units: Mapping[str, UnitsJob]
+    features: LogMel
+    store_features: bool
+    subtract_speaker_mean: bool
+    speeds: Sequence[float]
+    transforms: Sequence[Transform]
+    check: CheckCorporaJob
+    resources: Resources
+
+    @property
+    def extern_data(self) -> dict[str, Any]:
+        targets = {key: {"dim": job.out_size, "sparse": True} for key, job in self.units.items()}
+        return {"data": {"dim": self.features.num_bands}, **targets}
+
+    def training_set(self) -> dict[str, Any]:
+        """Shuffled, at other speeds, and transformed."""
+        return self._dataset("train", self.speeds) | {"seq_ordering": "laplace:.128", "transforms": self.transforms}
+
+    def plain_set(self, part: str) -> dict[str, Any]:
+        """The part "train", "dev" or "test" as it was recorded. Test has no labels, so nothing can learn from them."""
+        return self._dataset(part, [1.0]) | {"seq_ordering": "sorted"}
+
+    def _dataset(self, part: str, speeds: Sequence[float]) -> dict[str, Any]:
+        if self.store_features:
+            return {"class": "HDFDataset", "files": [self._extract(part, speed) for speed in speeds]}
+        return {
+            "class": "AudioDataset",
+            "corpus": getattr(self.corpora, part),
+            "features": self.features,
+            "units": None if part == "test" else self.units["classes"].out_units,
+            "speeds": [float(speed) for speed in speeds],
+        }
+
+    def _extract(self, part: str, speed: float) -> tk.Path:
+        job = ExtractFeaturesJob(
+            corpus=getattr(self.corpora, part),
+            features=self.features,
+            units=None if part == "test" else {key: job.out_units for key, job in self.units.items()},
+            speed=float(speed),
+            subtract_speaker_mean=self.subtract_speaker_mean,
+            resources=self.resources,
+        )
+        return job.add_alias(f"{self.name}/features/{part}" + f"-{speed}" * (part == "train")).out_hdf
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    """`config` has only what recognition needs, so that no option of the training enters its hash a second time."""
+
+    config: Options
+    checkpoint: Checkpoint
+    training: TrainJob
+
+
+def prepare_data(
+    name: str,
+    corpora: Corpora,
+    *,
+    units: str | UnitsJob = "word",
+    more_units: Mapping[str, str | UnitsJob] = MappingProxyType({}),
+    features: LogMel = LOG_MEL,
+    store_features: bool = True,
+    subtract_speaker_mean: bool = False,
+    speeds: Sequence[float] = (1.0,),
+    transforms: Sequence[Transform] = (SPEC_AUGMENT,),
+    ctc_subsampling: int | None = None,
+    resources: Resources = ONE_CORE,
+) -> Data:
+    """Choose units and check the corpora. `units` is "word", "character" or a job; `more_units` adds targets by key.
+
+    Given the factor by which a CTC model lowers the frame rate, the check finds utterances with too many labels.
+    Stored features give an epoch each utterance at each speed. Else they are computed in training, at a random speed.
+    """
+    if not store_features and (more_units or subtract_speaker_mean):
+        raise ConfigError(f"{name}: more_units and subtract_speaker_mean need store_features=True")
+    jobs = {}
+    for key, each in {"classes": units, **more_units}.items():
+        job = CollectUnitsJob(corpus=corpora.train, kind=each) if isinstance(each, str) else each
+        jobs[key] = job.add_alias(f"{name}/units" + f"-{key}" * (key != "classes"))
+    check = CheckCorporaJob(
+        train=corpora.train,
+        held_out=corpora.held_out,
+        units=jobs["classes"].out_units,
+        frame_seconds=ctc_subsampling and ctc_subsampling * features.step_seconds,
+        resources=resources,
+    ).add_alias(f"{name}/check")
+    tk.register_output(f"{name}/check.txt", check.out_report)
+    tk.register_callback(functools.partial(_print_warnings, name), check.out_warnings)
+    return Data(
+        name=name,
+        corpora=corpora,
+        units=jobs,
+        features=features,
+        store_features=store_features,
+        subtract_speaker_mean=subtract_speaker_mean,
+        speeds=speeds,
+        transforms=transforms,
+        check=check,
+        resources=resources,
+    )
+
+
+def train_model(
+    name: str,
+    data: Data,
+    *,
+    network: Options,
+    num_epochs: int,
+    learning_rate: float = 2e-3,
+    max_seqs: int = 8,
+    seed: int = 42,
+    average_last: int = 1,
+    extra_config: Options | None = None,
+    resources: Resources = TRAINING_RESOURCES,
+) -> TrainedModel:
+    """Train with AdamW and a one-cycle rate, once the data has passed its check, and average the last epochs.
+
+    `extra_config` overrides keys of the training config.
+    """
+    if not 1 <= average_last <= num_epochs:
+        raise ConfigError(f"{name}: cannot average the last {average_last} of {num_epochs} epochs")
+    config = {
+        "behavior_version": BEHAVIOR_VERSION,
+        "extern_data": data.extern_data,
+        "network": network,
+        "train": data.training_set(),
+        "dev": data.plain_set("dev"),
+        "max_seqs": max_seqs,
+        "optimizer": {"class": "adamw"},
+        "learning_rate": learning_rate,
+        "learning_rate_schedule": {"class": "one_cycle"},
+        "gradient_clip_global_norm": 5.0,
+        "random_seed": seed,
+        **(extra_config or {}),
+    }
+    earlier = tuple(range(num_epochs - average_last + 1, num_epochs))
+    training = TrainJob(config=config, num_epochs=num_epochs, keep_epochs=earlier, resources=resources)
+    training.add_alias(f"{name}/train").add_input(data.check.out_report)  # It waits for this, but does not hash it.
+    tk.register_output(f"{name}/learning_rates", training.out_learning_rates)
+    checkpoint = training.out_checkpoints[num_epochs]
+    if earlier:
+        average = AverageCheckpointsJob(checkpoints=[training.out_checkpoints[n] for n in (*earlier, num_epochs)])
+        checkpoint = average.add_alias(f"{name}/average").out_checkpoint
+    model_config = {key: config[key] for key in ("behavior_version", "extern_data", "network")}
+    return TrainedModel(model_config, checkpoint, training)
+
+
+def score_and_report(name: str, corpora: Corpora, hypotheses: Mapping[str, tk.Path]) -> dict[str, ScoreJob]:
+    """Score the hypotheses of "dev" and "test", and give the experiment its rows in the table of results."""
+    scores = {
+        part: ScoreJob(corpus=corpora.held_out[part], hypotheses=path).add_alias(f"{name}/score/{part}")
+        for part, path in hypotheses.items()
+    }
+    for part, score in scores.items():
+        tk.register_output(f"{name}/{part}.summary.txt", score.out_summary)
+    register_results(name, scores)
+    return scores
+
+
+def _print_warnings(name: str, warnings: tk.Variable) -> None:
+    for warning in warnings.get():
+        print(f"warning: {name}: {warning}", file=sys.stderr, flush=True)

@@ -1,0 +1,78 @@
+"""The times of known words, from the posteriors of a CTC model."""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dimflow.common.errors import InputError
+from dimflow.speech.features import Frames
+from dimflow.speech.units import Units
+
+MAX_PADDING = 0.2  # seconds
+
+
+class WordTime(NamedTuple):
+    word: str
+    start: float
+    end: float
+    confidence: float  # the mean posterior of its labels
+
+
+def align_words(log_posteriors: Frames, text: str, units: Units, seconds: float) -> list[WordTime]:
+    """The frames are taken to fill `seconds`.
+
+    A CTC model marks only a few frames of a word. So each word also takes up to `MAX_PADDING` of the blanks on either
+    side, and neighbours meet in the middle.
+    """
+    if log_posteriors.shape[1] != len(units) + 1:
+        raise InputError(f"the posteriors have {log_posteriors.shape[1]} columns, not {len(units)} units and a blank")
+    words = text.split()
+    labels: list[int] = []
+    spans = []  # of each word, in the labels
+    for word in words:
+        labels += units.separator if spans else []
+        spans.append((len(labels), len(labels) + len(own := units.encode(word))))
+        labels += own
+    if not labels:
+        return []
+    places = _best_path(log_posteriors, labels)
+    step = seconds / len(log_posteriors)
+    frames = [np.flatnonzero((places >= first) & (places < last)) for first, last in spans]
+    marked = [(float(each[0] * step), float((each[-1] + 1) * step)) for each in frames]
+    limits = [0.0, *((before[1] + after[0]) / 2 for before, after in itertools.pairwise(marked)), seconds]
+    return [
+        WordTime(
+            word,
+            max(start - MAX_PADDING, earliest),
+            min(end + MAX_PADDING, latest),
+            float(np.exp(log_posteriors[own, np.take(labels, places[own])]).mean()),
+        )
+        for word, own, (start, end), (earliest, latest) in zip(
+            words, frames, marked, itertools.pairwise(limits), strict=True
+        )
+    ]
+
+
+def _best_path(log_posteriors: Frames, labels: Sequence[int]) -> NDArray[np.int64]:
+    """For each frame, the index of its label, or -1 for a blank. The odd states are the labels."""
+    columns = np.full(2 * len(labels) + 1, -1)
+    columns[1::2] = labels
+    skip_cost = np.where(columns[2:] != columns[:-2], 0, -np.inf)  # Equal labels need the blank between them.
+    best = np.full(len(columns), -np.inf)
+    best[0] = 0
+    ways = np.full((3, len(columns)), -np.inf)
+    moves = np.empty((len(log_posteriors), len(columns)), np.int8)
+    for frame, scores in enumerate(log_posteriors):
+        ways[0], ways[1, 1:], ways[2, 2:] = best, best[:-1], best[:-2] + skip_cost
+        moves[frame] = ways.argmax(axis=0)
+        best = ways.max(axis=0) + np.maximum(scores[columns], -1e4)
+    state = len(columns) - 2 + int(best[-2:].argmax())
+    if not np.isfinite(best[state]):
+        raise InputError(f"its {len(labels)} labels do not fit into {len(log_posteriors)} frames")
+    states = np.empty(len(log_posteriors), np.int64)
+    for frame in reversed(range(len(states))):
+        states[frame], state = state, state - int(moves[frame, state])
+    return np.where(states % 2, states // 2, -1)

@@ -1,0 +1,56 @@
+"""The stored outputs of a model, and the priors of its labels."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dimflow.common.errors import ConfigError, InputError
+from dimflow.common.files import StrPath
+from dimflow.common.text import read_lines, write_lines
+from dimflow.engine.data.hdf import HDFDataset, StreamFormat, write_hdf
+from dimflow.speech.features import Frames
+
+_PRIOR_FLOOR = 1e-6  # Dividing by the prior of a label that the model never predicts would make it win.
+
+Outputs = Iterable[tuple[str, NDArray[Any]]]
+
+
+def write_outputs(path: StrPath, outputs: Outputs) -> None:
+    """Write [time, features] or [features] for each tag, as the key "data" of an HDF dataset."""
+    rest = iter(outputs)
+    first = list(itertools.islice(rest, 1))
+    shape = first[0][1].shape if first else (1,)
+    if len(shape) not in (1, 2) or (first and first[0][1].dtype.kind != "f"):
+        raise ConfigError(f"can store floats of [time, features] or [features], not {first[0][1].dtype} of {shape}")
+    sequences = ((tag, {"data": np.atleast_2d(frames)}) for tag, frames in itertools.chain(first, rest))
+    write_hdf(path, {"data": StreamFormat(shape[-1])}, sequences)
+
+
+def read_outputs(paths: Sequence[StrPath], shard: int = 0, shards: int = 1) -> Iterator[tuple[str, Frames]]:
+    """The sequences of the files in the order of their tags, or a share of them."""
+    datasets = [HDFDataset(files=[path]) for path in paths]
+    places = sorted((tag, file, index) for file, each in enumerate(datasets) for index, tag in enumerate(each.tags))
+    for tag, file, index in places[shard::shards]:
+        yield tag, datasets[file].read(index, ["data"])["data"]
+
+
+def log_prior(mean_posterior: Frames) -> Frames:
+    return np.asarray(np.log(np.maximum(mean_posterior / mean_posterior.sum(), _PRIOR_FLOOR)), np.float32)
+
+
+def write_vector(path: StrPath, values: Iterable[float]) -> None:
+    """A number a line, as RETURNN stores priors, means and deviations."""
+    write_lines(path, (f"{value:.8g}" for value in values))
+
+
+def read_vector(path: StrPath) -> Frames:
+    values: list[float] = []
+    for number, line in read_lines(path):
+        try:
+            values += map(float, line.split())
+        except ValueError:
+            raise InputError(f"{path}:{number}: expected numbers") from None
+    return np.array(values, np.float32)
