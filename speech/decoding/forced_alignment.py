@@ -31,7 +31,7 @@ def align_words(log_posteriors: Frames, text: str, units: Units, seconds: float)
         raise InputError(f"the posteriors have {log_posteriors.shape[1]} columns, not {len(units)} units and a blank")
     words = text.split()
     labels: list[int] = []
-    spans = []  # of each word, in the labels
+    spans: list[tuple[int, int]] = []  # of each word, in the labels
     for word in words:
         labels += units.separator if spans else []
         spans.append((len(labels), len(labels) + len(own := units.encode(word))))
