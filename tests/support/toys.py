@@ -1,5 +1,6 @@
 """Graphs of trivial jobs. They use only Sisyphus's public API, so they run under both managers."""
 
+import ast
 import textwrap
 
 from support.sis import wait_until
@@ -88,3 +89,7 @@ def signs(setup, name):
 def worker_pids(setup, count, name="pids"):
     """Wait until so many workers have signed."""
     return wait_until(lambda: len(lines := signs(setup, name)) == count and list(map(int, lines)), "a worker to start")
+
+
+def submissions(setup, alias, task="run"):
+    return [ast.literal_eval(line)[1] for line in signs(setup, f"alias/{alias}/submit_log.{task}")]

@@ -8,7 +8,7 @@ import tarfile
 import pytest
 
 from support.sis import started_jobs, wait_until
-from support.toys import configure, signs, worker_pids, write_config
+from support.toys import configure, signs, submissions, worker_pids, write_config
 
 NUMBER = """
     class Number(Job):
@@ -18,10 +18,6 @@ NUMBER = """
         def run(self):
             self.out.set(self.value.get() if hasattr(self.value, "is_set") else self.value)
 """
-
-
-def submissions(setup, alias, task="run"):
-    return [ast.literal_eval(line)[1] for line in signs(setup, f"alias/{alias}/submit_log.{task}")]
 
 
 def test_tasks_run_in_order_and_arrays_are_dealt_into_chunks(setup):

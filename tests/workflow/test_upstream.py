@@ -1,0 +1,186 @@
+"""Beside the real Sisyphus: set SISYPHUS_CHECKOUT, and for i6_core's jobs I6_CORE_CHECKOUT, to their folders."""
+
+import gzip
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.sis import CHECKOUT, started_jobs, wait_until
+from support.toys import configure, signs, worker_pids, write_config
+
+UPSTREAM = {"DIMFLOW_MANAGER": ""}  # With Sisyphus installed, no choice means that one.
+PRINT_IDS = "print(*sorted(job.job_id() for job in tk.sis_graph.jobs()))"
+
+
+def bare_upstream(setup, *arguments):
+    """Upstream's own `sis`, with nothing of ours in between. Returns its output."""
+    (setup.path / "work").mkdir(exist_ok=True)
+    command = [sys.executable, Path(setup.env["PYTHONPATH"], "sis"), *arguments]
+    options = {"cwd": setup.path, "env": os.environ | setup.env | UPSTREAM, "input": "", "timeout": 900}
+    return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options).stdout
+
+
+def test_asking_for_upstream_where_there_is_none_says_how_to_install_it(setup):
+    if subprocess.run([sys.executable, "-P", "-c", "import sisyphus.job_path"], capture_output=True).returncode == 0:
+        pytest.skip("upstream Sisyphus is installed")
+    errors = setup.run(status=1, env={"DIMFLOW_MANAGER": "upstream"}).stderr
+    assert "pip install git+https://github.com/rwth-i6/sisyphus" in errors and "PyPI is unrelated" in errors
+    assert "must be" in setup.run(status=1, env={"DIMFLOW_MANAGER": "theirs"}).stderr
+
+
+def test_an_unrelated_package_called_sisyphus_is_ignored(setup):
+    setup.write("site/sisyphus/__init__.py", "raise ImportError('unrelated')")
+    configure(setup, a="Write('a')")
+    assert started_jobs(setup.run(env=UPSTREAM | {"PYTHONPATH": str(setup.path / "site")})) == {"a"}
+
+
+def test_our_sis_runs_through_an_installed_sisyphus(both):
+    recipe = "class Who(Toy):\n def run(self): write(self.out, tk.__file__)"
+    configure(both, recipe, a="Who(1)")
+    both.run(env=UPSTREAM)
+    assert both.read("output/a").startswith(both.env["PYTHONPATH"])
+    (both.path / "output/a").unlink()
+    both.sis("manager", "config/", env=UPSTREAM)  # All is finished, which makes upstream ask.
+    assert (both.path / "output/a").exists()
+    assert "embedded" not in both.sis("console", "-s", "-c", "print(tk.__file__)", "config/", env=UPSTREAM).stdout
+    assert both.sis("status", "config/", env=UPSTREAM).stdout.endswith("1 finished\n")
+    configure(both, recipe, b="Who(2)")
+    both.run(env={"DIMFLOW_MANAGER": "embedded"})
+    assert both.read("output/b").endswith("embedded/toolkit.py")
+
+
+def test_the_exit_status_is_right_through_upstream(both):
+    configure(both, bad="Write('fail')", good="Write('a')")
+    for _ in range(2):  # The second time, upstream asks whether to clear the failed job.
+        assert "1 of the targets are not finished" in both.run(status=1, env=UPSTREAM).stderr
+    assert sorted(signs(both, "ran")) == ["a", "fail"]
+    assert both.states() == {"bad": "error", "good": "finished"}
+    write_config(both, "1 / 0")
+    assert "ZeroDivisionError" in both.run(status=1, env=UPSTREAM).stderr
+
+
+@pytest.mark.parametrize(("first", "second"), [({}, UPSTREAM), (UPSTREAM, {})], ids=["to_upstream", "from_upstream"])
+def test_a_running_task_is_handed_over(both, first, second):
+    configure(both, a="Write('a')", busy="Meet('pids', 'go')", b="Write(busy, a)")
+    manager = both.start("manager", "-r", "config/", env=first)
+    worker_pids(both, 1)
+    wait_until(lambda: (both.path / "alias/a/finished").exists() and signs(both, "alias/busy/usage.run.1"), "a")
+    manager.send_signal(signal.SIGKILL)
+    manager.wait()
+    configure(both, a="Write('a')", busy="Meet('pids', 'go')", b="Write(busy, a)", c="Write('c')")
+    manager = both.start("manager", "-r", "config/", env=second)
+    wait_until(lambda: "c" in signs(both, "ran"), "the second manager")
+    both.write("go", "")
+    both.finish(manager)
+    assert len(signs(both, "pids")) == 1 and len(signs(both, "ran")) == 3
+
+
+@pytest.mark.slow
+def test_the_demo_goes_from_upstream_to_ours_and_back(both):
+    shutil.copytree(CHECKOUT / "config", both.path / "config")
+    jobs = json.loads(both.sis("status", "--json", "config/demo.py").stdout)["jobs"]
+    ids = bare_upstream(both, "console", "-s", "-c", PRINT_IDS, "config/demo.py").splitlines()[-1].split()
+    assert ids == sorted(job["id"] for job in jobs)
+
+    def hold(kind):
+        return [both.write(f"work/{job['id']}/hold", "") for job in jobs if f"/{kind}." in job["id"]]
+
+    def finished():
+        logs = {job["id"]: sorted((both.path / "work" / job["id"]).glob("log.*")) for job in jobs}
+        return {log: log.stat().st_mtime_ns for each in logs.values() for log in each}
+
+    training, scoring = hold("TrainJob"), hold("ScoreJob")
+    output = bare_upstream(both, "manager", "-r", "config/demo.py")
+    by_upstream = finished()
+    assert by_upstream, output
+    for marker in training:
+        marker.unlink()
+    both.run("config/demo.py", status=1)
+    by_both = finished()
+    assert by_both.items() > by_upstream.items()
+    for marker in scoring:
+        marker.unlink()
+    output = bare_upstream(both, "manager", "-r")
+    assert finished().items() > by_both.items(), output
+    assert both.read("output/results.csv").count("\ndemo") >= 2
+    assert started_jobs(both.run("config/demo.py")) == set()
+
+
+@pytest.fixture
+def with_i6_core(both, checkout):
+    both.write("recipe/.keep", "")
+    (both.path / "recipe/i6_core").symlink_to(checkout("I6_CORE_CHECKOUT"))
+    return both
+
+
+# Constructs each job class with a path for each argument that it requires, which many of them accept.
+SURVEY = """
+    import importlib, inspect, json, pathlib
+    from sisyphus import Job, tk
+
+    class File(tk.Path):
+        __iter__ = None  # A job that takes it for a list would go on for ever in upstream.
+
+    def py():
+        modules, ids = [], {}
+        for file in sorted(pathlib.Path("recipe/i6_core").glob("**/*.py")):
+            name = ".".join(file.with_suffix("").parts[1:]).removesuffix(".__init__")
+            if "sisyphus" not in file.read_text() or {"tests", "docs"} & set(file.parts):
+                continue
+            try:
+                module = importlib.import_module(name)
+            except ImportError:
+                continue
+            modules.append(name)
+            for kind in vars(module).values():
+                if inspect.isclass(kind) and issubclass(kind, Job) and kind.__module__ == name:
+                    parameters = list(inspect.signature(kind.__init__).parameters.values())[1:]
+                    required = [each.name for each in parameters if each.default is each.empty and each.kind in (1, 3)]
+                    try:
+                        job = kind(**{each: File(f"/{each}") for each in required})
+                        ids[f"{name}.{kind.__name__}"] = [job.job_id(), sorted(map(str, job._sis_inputs))]
+                    except Exception:
+                        pass
+        pathlib.Path("survey.json").write_text(json.dumps({"modules": modules, "ids": ids}))
+"""
+
+
+def test_i6_core_imports_and_gives_upstreams_ids(with_i6_core):
+    setup = with_i6_core
+    setup.write("config/survey.py", SURVEY)
+    bare_upstream(setup, "console", "-s", "config/survey.py")
+    theirs = json.loads(setup.read("survey.json"))
+    (setup.path / "survey.json").unlink()
+    setup.sis("console", "-s", "config/survey.py")
+    ours = json.loads(setup.read("survey.json"))
+    print(f"{len(ours['modules'])} modules, {len(ours['ids'])} job classes")
+    assert ours["modules"] == theirs["modules"]
+    assert ours["ids"].items() >= theirs["ids"].items() and len(theirs["ids"]) > 50
+
+
+def test_corpus_and_text_jobs_of_i6_core_run(with_i6_core):
+    setup = with_i6_core
+    segments = "".join(f'<segment name="{n}" start="{n}" end="{n + 1}"><orth>w{n} b</orth></segment>' for n in range(4))
+    setup.write("corpus.xml", f'<corpus name="c"><recording name="r" audio="r.wav">{segments}</recording></corpus>')
+    body = """
+        from i6_core.corpus import CorpusToStmJob, CorpusToTxtJob, FilterCorpusBySegmentsJob, SegmentCorpusJob
+        from i6_core.text import ConcatenateJob, HeadJob, PipelineJob
+
+        corpus = tk.Path("corpus.xml")
+        half = SegmentCorpusJob(corpus, 2).out_single_segment_files[2]
+        text = CorpusToTxtJob(FilterCorpusBySegmentsJob(corpus, half).out_corpus).out_txt
+        upper = PipelineJob(ConcatenateJob([text, text]).out, ["tr a-z A-Z"], mini_task=True).out
+        tk.register_output("head", HeadJob(upper, num_lines=3).out)
+        tk.register_output("stm", CorpusToStmJob(corpus).out_stm_path)
+    """
+    write_config(setup, body)
+    assert len(started_jobs(setup.run())) == 7
+    assert gzip.decompress((setup.path / "output/head").read_bytes()) == b"W2 B\nW3 B\nW2 B\n"
+    assert "w3 b" in setup.read("output/stm")
+    assert "All calculations are done" in bare_upstream(setup, "manager", "-r", "config/graph.py")
