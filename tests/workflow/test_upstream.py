@@ -135,7 +135,8 @@ SURVEY = """
                 continue
             try:
                 module = importlib.import_module(name)
-            except ImportError:
+            except ImportError as error:
+                assert "sisyphus" not in str(error), error  # Only other packages may be missing.
                 continue
             modules.append(name)
             for kind in vars(module).values():
@@ -159,8 +160,9 @@ def test_i6_core_imports_and_gives_upstreams_ids(with_i6_core):
     (setup.path / "survey.json").unlink()
     setup.sis("console", "-s", "config/survey.py")
     ours = json.loads(setup.read("survey.json"))
-    print(f"{len(ours['modules'])} modules, {len(ours['ids'])} job classes")
-    assert ours["modules"] == theirs["modules"]
+    for name, survey in {"ours": ours, "upstream": theirs}.items():
+        print(f"{name}: {len(survey['modules'])} modules, {len(survey['ids'])} job classes")
+    assert set(ours["modules"]) >= set(theirs["modules"])  # Without Flask, upstream imports fewer.
     assert ours["ids"].items() >= theirs["ids"].items() and len(theirs["ids"]) > 50
 
 

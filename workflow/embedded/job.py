@@ -248,6 +248,12 @@ class Job(metaclass=JobSingleton):
             if value is not self and not hasattr(self, name):
                 setattr(self, name, value)
 
+    def set_default(self, name: str, value: Any) -> None:
+        if getattr(self, name) is None:
+            setattr(self, name, value)
+            if isinstance(value, AbstractPath):
+                self.add_input(value)
+
     def sh(self, command: str, *args: Any, **kwargs: Any) -> str | None:
         """Run a command in bash, with its `{fields}` filled from the job's attributes."""
         return sh(command, *args, **{"sis_quiet": self._sis_quiet, "sis_replace": vars(self), **kwargs})

@@ -149,6 +149,24 @@ class Path(AbstractPath):
     def copy(self) -> Self:
         return self.__copy__()
 
+    # Sisyphus deprecates these four, but i6_core still calls some.
+
+    def size(self) -> int:
+        return os.path.getsize(self.get_path())
+
+    def is_zipped(self) -> bool | None:
+        if not self.available():
+            return None
+        with open(self.get_path(), "rb") as file:
+            return file.read(2) == b"\x1f\x8b"
+
+    def estimate_text_size(self) -> int:
+        return int(self.size() * (3.5 if self.is_zipped() else 1))
+
+    def lines(self) -> int:
+        with gzip.open(self) if self.is_zipped() else open(self, "rb") as file:
+            return sum(1 for _ in file)
+
     def copy_append(self, suffix: str) -> Self:
         longer = self.__copy__()
         longer.path += suffix

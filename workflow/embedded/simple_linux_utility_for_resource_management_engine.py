@@ -185,7 +185,9 @@ class SimpleLinuxUtilityForResourceManagementEngine(EngineBase):
             raise DeferSubmission("Slurm takes nothing at present")
         job_name, first_index = self._name_and_index(name, task_ids[0])
         offset = task_ids[0] - first_index
-        log = f"{logpath.replace('%', '%%')}/%x.%A.%a" + ".%t" * (rqmt.get("multi_node_slots", 1) > 1)
+        if "\\" in (logs := os.path.join(gs.BASE_DIR, logpath)):
+            raise SubmissionRefused(f"Slurm cannot write logs to {logs}, since the path has a backslash")
+        log = f"{logs.replace('%', '%%')}/%x.%A.%a" + ".%t" * (rqmt.get("multi_node_slots", 1) > 1)
         # The warning of the time limit may come at any moment, and must not end a worker that is still starting.
         worker = ["/bin/sh", "-c", 'trap "" USR1; exec "$@"', "worker", "env", f"{_OFFSET_VARIABLE}={offset}", *call]
         step = ["srun", "--kill-on-bad-exit=1", f"--cpus-per-task={_cores(rqmt)}", f"--output={log}", *worker]
