@@ -1,0 +1,83 @@
+"""dimflow's own jobs on the private cluster."""
+
+import os
+import re
+import signal
+
+import pytest
+
+from support.sis import wait_until
+from support.toys import signs, submissions
+from support.training import write_config
+
+pytestmark = [pytest.mark.slurm, pytest.mark.slow]
+
+EXPERIMENT = """
+    from dimflow.jobs.corpus import SynthesizeDigitsJob
+    from dimflow.recipe.corpora import Corpora
+    from dimflow.recipe.ctc import ctc_experiment
+    from dimflow.recipe.models import convolutional_ctc_network
+
+    def py():
+        train, dev, test = (
+            SynthesizeDigitsJob(voices=[voice], utterances_per_voice=4, seed=seed).out_corpus
+            for seed, voice in enumerate(["en-us", "en-gb", "en-us+f2"])
+        )
+        network = convolutional_ctc_network(channels=2, width=8, blocks=1, kernel=3)
+        ctc_experiment("tiny", Corpora(train=train, dev=dev, test=test), network=network, num_epochs=1, shards=2)
+"""
+TRAINING = """
+    from sisyphus import tk
+    from dimflow.jobs.base import Resources
+    from dimflow.jobs.training import TrainJob
+
+    def py():
+        job = TrainJob(config=tk.Path("toy/config.py"), num_epochs=3, resources=Resources({resources}))
+        tk.register_output("rates", job.add_alias("train").out_learning_rates)
+"""
+# Each worker signs before the second epoch, and waits there.
+PAUSE = """
+import os, time
+def ordering(epoch, **_):
+    if epoch == 2 and "SLURM_PROCID" in os.environ and not os.path.exists({folder!r} + "/go"):
+        with open({folder!r} + "/rank" + os.environ["SLURM_PROCID"], "a") as file:
+            print(os.getpid(), file=file)
+        while not os.path.exists({folder!r} + "/go"):
+            time.sleep(0.05)
+    return "random"
+train["seq_ordering"] = ordering
+"""
+
+
+def test_one_setting_moves_training_recognition_and_scoring_to_the_cluster(site):
+    site.write("config/tiny.py", EXPERIMENT)
+    site.run(env={"SIS_PRETEND_GPUS": "True"})
+    assert re.findall(r"^tiny\S*?,(dev|test),", site.read("output/results.csv"), re.MULTILINE) == ["dev", "test"]
+    [check], [training] = submissions(site, "tiny/train", "check"), submissions(site, "tiny/train")
+    assert check["engine_name"] == "local"
+    assert (training["gpu"], training["sbatch_args"]) == (1, ["--partition", "gpu"])
+    arrays = [log.read_text() for log in site.path.glob("work/**/submit_log.run_shard")]
+    assert arrays and all(text.startswith("([1, 2], ") and "'gpu': 1" in text for text in arrays)
+
+
+def test_a_gpu_that_is_not_there_fails_the_job(site):
+    write_config(site.path / "toy")
+    site.write("config/toy.py", TRAINING.format(resources="gpu=1"))
+    errors = site.run(status=1).stderr
+    assert "asked for gpu=1, but TensorFlow finds 0" in errors and "CUDA_VISIBLE_DEVICES=0" in errors
+
+
+def test_a_training_on_two_nodes_resumes_when_one_worker_dies(site):
+    write_config(site.path / "toy", PAUSE.format(folder=str(site.path)))
+    site.write("config/toy.py", TRAINING.format(resources="nodes=2"))
+    site.settings("SLURM_CPU_PARTITION, SLURM_GPU_PARTITION = 'all', None")
+    manager = site.start("manager", "-r", "config/")
+    wait_until(lambda: (signs(site, "rank0") and signs(site, "rank1")) or manager.poll() is not None, "both", 300)
+    wait_until((site.path / "alias/train/output/models/epoch.001.index").exists, "the first checkpoint", 30)
+    os.kill(int(signs(site, "rank1")[0]), signal.SIGKILL)
+    site.write("go", "")
+    site.finish(manager)
+    log = site.read("alias/train/log.run.1")
+    assert "on 2 devices" in log and "resuming from" in log
+    assert re.findall(r"^epoch (\d)", log, re.MULTILINE) == ["2", "3"]
+    assert len(submissions(site, "train")) == 2
