@@ -1,74 +1,102 @@
 """Run-time checks. They leave a step as flags and are raised outside it, because XLA drops assert ops."""
 
+import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
 from dimflow.engine.errors import CheckError
 
+if TYPE_CHECKING:
+    from dimflow.engine.tensor import Tensor
+
+T = TypeVar("T")
+
+
+class Rule(NamedTuple):
+    message: str
+    fatal: bool  # Otherwise breaking it gives a warning.
+
 
 @dataclass(frozen=True)
 class Checks:
     """The checks of one step, to return from a `tf.function`. Each flag is a scalar or has one value a sequence."""
 
-    messages: list[str]
+    rules: list[Rule]
     violations: list[tf.Tensor]
 
-    def __tf_flatten__(self) -> tuple[tuple[str, ...], tuple[tf.Tensor, ...]]:
-        return tuple(self.messages), tuple(self.violations)
+    def __tf_flatten__(self) -> tuple[tuple[Rule, ...], tuple[tf.Tensor, ...]]:
+        return tuple(self.rules), tuple(self.violations)
 
     @classmethod
-    def __tf_unflatten__(cls, metadata: tuple[str, ...], components: tuple[Any, ...]) -> "Checks":
+    def __tf_unflatten__(cls, metadata: tuple[Rule, ...], components: tuple[Any, ...]) -> "Checks":
         return cls(list(metadata), list(components))
 
+    def __iter__(self) -> Iterator[tuple[Rule, tf.Tensor]]:
+        return zip(self.rules, self.violations, strict=True)
+
     def passed(self) -> tf.Tensor:
-        return tf.logical_not(tf.reduce_any([False, *(tf.reduce_any(flag) for flag in self.violations)]))
+        return tf.logical_not(tf.reduce_any([False, *(tf.reduce_any(flag) for rule, flag in self if rule.fatal)]))
 
     def raise_first(self, describe: Callable[[int], str] = "sequence {} of the batch".format) -> None:
-        """Raise the first violation, if any. `describe` names a sequence from its place in the batch."""
-        for message, flag in zip(self.messages, self.violations, strict=True):
+        """Log the warnings and raise the first error, if any. `describe` names a sequence from its place."""
+        for rule, flag in self:
             violated = np.asarray(flag)
-            if violated.any():
-                raise CheckError(f"{describe(int(violated.argmax()))}: {message}" if violated.ndim else message)
+            for place in np.flatnonzero(violated).tolist():
+                message = f"{describe(place)}: {rule.message}" if violated.ndim else rule.message
+                if rule.fatal:
+                    raise CheckError(message)
+                logging.warning("warning: %s", message)
 
 
 _collector: ContextVar[Checks | None] = ContextVar("collector", default=None)
 _place: ContextVar[str] = ContextVar("place", default="")
+_conditions: ContextVar[tuple["Tensor", ...]] = ContextVar("conditions", default=())
 
 
 @contextmanager
-def collect() -> Iterator[Checks]:
+def _set(variable: ContextVar[Any], value: T) -> Iterator[T]:
+    token = variable.set(value)
+    try:
+        yield value
+    finally:
+        variable.reset(token)
+
+
+def collect() -> AbstractContextManager[Checks]:
     """Gather the checks of the ops that run in this block."""
-    checks = Checks([], [])
-    token = _collector.set(checks)
-    try:
-        yield checks
-    finally:
-        _collector.reset(token)
+    return _set(_collector, Checks([], []))
 
 
-@contextmanager
-def located(place: str) -> Iterator[None]:
+def located(place: str) -> AbstractContextManager[str]:
     """Make the checks in this block say where they are."""
-    token = _place.set(f"{place}: ")
-    try:
-        yield
-    finally:
-        _place.reset(token)
+    return _set(_place, f"{place}: ")
 
 
-def forbid(violation: tf.Tensor, message: str) -> None:
+def only_where(condition: "Tensor") -> AbstractContextManager[object]:
+    """Excuse the positions whose results this block computes but nobody uses."""
+    return _set(_conditions, (*_conditions.get(), condition))
+
+
+def conditions() -> tuple["Tensor", ...]:
+    return _conditions.get()
+
+
+def forbid(violation: tf.Tensor, message: str, *, fatal: bool = True) -> None:
     """Fail with `message` where `violation`, a bool of shape [] or [batch], is true."""
-    message = _place.get() + message
+    record(Rule(_place.get() + message, fatal), violation)
+
+
+def record(rule: Rule, violation: tf.Tensor) -> None:
     if (checks := _collector.get()) is not None:
-        checks.messages.append(message)
+        checks.rules.append(rule)
         checks.violations.append(violation)
     elif tf.executing_eagerly():
-        Checks([message], [violation]).raise_first()
-    else:
-        tf.debugging.Assert(tf.logical_not(tf.reduce_any(violation)), [message])
+        Checks([rule], [violation]).raise_first()
+    elif rule.fatal:
+        tf.debugging.Assert(tf.logical_not(tf.reduce_any(violation)), [rule.message])

@@ -9,9 +9,10 @@ from typing import Any, Literal, TypeVar, cast
 
 from dimflow.common.errors import ConfigError
 
-Kind = Literal["batch", "spatial", "feature"]
+Kind = Literal["batch", "beam", "step", "spatial", "feature"]
 Operator = Literal["+", "-", "*", "ceil_div"]
 _MAX_NAME_LENGTH = 120
+_ROUND_LENGTH = 720_720**2  # Every usual stride divides it.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,7 +20,7 @@ class Dim:
     """A named axis, or an expression of such. `size` is None where it varies from sequence to sequence.
 
     Dims are equal when they are built alike: leaves from the same name and size, expressions from equal operands.
-    A dim holds no lengths; those travel with each `Tensor`.
+    A dim holds no lengths; those travel with each `Tensor`. An `automatic` one was named by dimflow, not by the user.
     """
 
     name: str
@@ -27,7 +28,11 @@ class Dim:
     kind: Kind = "spatial"
     operator: Operator | None = None
     operands: tuple[Dim | int, ...] = ()
-    _digest: bytes = field(init=False)  # Stands for the whole expression, so comparing never walks it.
+    automatic: bool = False
+    # These stand for the whole expression, so that nothing has to walk it.
+    _digest: bytes = field(init=False)
+    _roots: frozenset[str] = field(init=False)
+    _sample: int = field(init=False)
 
     def __post_init__(self) -> None:
         if self.size is not None and (not isinstance(self.size, int) or self.size < 0):
@@ -35,7 +40,13 @@ class Dim:
         operands: list[object] = [part._digest if isinstance(part, Dim) else part for part in self.operands]
         parts = operands or [self.name, self.size]
         digest = hashlib.blake2b(repr([self.operator, self.is_batch, *parts]).encode(), digest_size=16).digest()
-        object.__setattr__(self, "_digest", digest)
+        roots = frozenset(() if self.is_static or self.operator else [self.name])
+        sample = _ROUND_LENGTH if self.size is None else self.size
+        if self.operator:
+            roots = roots.union(*(part._roots for part in self.operands if isinstance(part, Dim)))
+            samples = [part._sample if isinstance(part, Dim) else part for part in self.operands]
+            sample = apply_operator(self.operator, *samples)
+        vars(self).update(_digest=digest, _roots=roots, _sample=sample)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Dim) and self._digest == other._digest
@@ -54,14 +65,32 @@ class Dim:
         return self.kind == "batch"
 
     @property
+    def is_outer(self) -> bool:
+        """Whether it runs over the sequences, the hypotheses or the steps of a loop, which a layer does not see."""
+        return self.kind in ("batch", "beam", "step")
+
+    @property
     def is_static(self) -> bool:
         return self.size is not None
+
+    @property
+    def dimension(self) -> int | None:
+        """RETURNN's name for `size`."""
+        return self.size
 
     @property
     def static_size(self) -> int:
         if self.size is None:
             raise ConfigError(f"the dim {self} must have a fixed size here, but it varies")
         return self.size
+
+    def shares_origin(self, other: Dim) -> bool:
+        """Whether both are computed from the same dynamic dims."""
+        return bool(self._roots) and self._roots == other._roots
+
+    def nearly_equals(self, other: Dim) -> bool:
+        """Whether only clamping at 0 and rounding can set them apart, as with `(T - 1) + 1` and `T`."""
+        return self.shares_origin(other) and self._sample == other._sample
 
     def __add__(self, other: Dim | int) -> Dim:
         if isinstance(other, int) and other < 0:
@@ -118,6 +147,7 @@ class Dim:
 
 
 batch_dim = Dim("batch", kind="batch")
+single_step_dim = Dim("single step", 1, "step")  # As an axis, it stands for the steps of the enclosing loop.
 
 
 def SpatialDim(name: str, size: int | None = None) -> Dim:
@@ -126,6 +156,10 @@ def SpatialDim(name: str, size: int | None = None) -> Dim:
 
 def FeatureDim(name: str, size: int | None) -> Dim:
     return Dim(name, size, "feature")
+
+
+def automatic_dim(name: str, size: int | None = None, kind: Kind = "spatial") -> Dim:
+    return Dim(name, size, kind, automatic=True)
 
 
 # One size formula serves ints, Dims and length tensors if it is written with `+`, `*` and these two.
@@ -166,7 +200,7 @@ def _expression(operator: Operator, *operands: Dim | int) -> Dim:
     kinds = {part.kind for part in operands if isinstance(part, Dim)}
     kind: Kind = "batch" if "batch" in kinds else "feature" if "feature" in kinds else "spatial"
     size = apply_operator(operator, *known) if len(known) == len(sizes) else None
-    return Dim(name, size, kind, operator, operands)
+    return Dim(name, size, kind, operator, operands, any(isinstance(part, Dim) and part.automatic for part in operands))
 
 
 def apply_operator(operator: Operator, first: Size, *others: Any) -> Size:

@@ -1,5 +1,8 @@
 """The engine's errors."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
 from dimflow.common.errors import ConfigError, DimflowError
 
 
@@ -9,3 +12,20 @@ class DimMismatchError(ConfigError):
 
 class CheckError(DimflowError):
     """The data of a batch broke a run-time check."""
+
+
+@contextmanager
+def located(place: str, details: Callable[[], str] = str) -> Iterator[None]:
+    """Make an error in this block start with `place`, unless a block within has placed it.
+
+    The `details` follow a mismatch of dims. TensorFlow's complaints about types and shapes count as mistakes too.
+    """
+    try:
+        yield
+    except (ConfigError, TypeError, ValueError) as error:
+        if hasattr(error, "placed"):
+            raise
+        kind = type(error) if isinstance(error, ConfigError) else ConfigError
+        placed = kind(f"{place}: {error}" + (details() if isinstance(error, DimMismatchError) else ""))
+        vars(placed)["placed"] = True
+        raise placed from (None if isinstance(error, ConfigError) else error)

@@ -9,7 +9,7 @@ import tensorflow as tf
 from dimflow.common.errors import ConfigError
 from dimflow.common.options import check_options, choose
 from dimflow.engine import ops
-from dimflow.engine.dims import Dim, FeatureDim, SpatialDim, batch_dim
+from dimflow.engine.dims import Dim, automatic_dim, batch_dim
 from dimflow.engine.tensor import Axis, Tensor
 
 Batch = Mapping[str, tf.Tensor]  # The padded array of each key, and its lengths under `size_key`.
@@ -34,16 +34,31 @@ class DataSpec:
 
 
 class ExternData(Mapping[str, DataSpec]):
-    def __init__(self, options: Mapping[str, Mapping[str, Any]]) -> None:
+    def __init__(self, options: Mapping[str, Any]) -> None:
         self._specs = {}
         for key, entry in options.items():
             try:
+                if isinstance(entry, list | tuple) and len(entry) == 2:  # the older (dim, ndim)
+                    dim, rank = entry
+                    entry = {"dim": dim, "sparse": True} if rank == 1 else {"shape": [*[None] * (rank - 1), dim]}
                 if not isinstance(entry, Mapping):
                     raise ConfigError(f'expected a dict such as {{"dim": 40}}, not {entry!r}')
                 check_options(_parse_spec, entry)
                 self._specs[key] = _parse_spec(key, **entry)
             except ConfigError as error:
                 raise ConfigError(f'extern_data["{key}"]: {error}') from None
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> "ExternData":
+        """Read `extern_data`, or the older `num_outputs` with `num_inputs`."""
+        options = config.get("extern_data") or config.get("num_outputs")
+        if isinstance(options, int):
+            options = {config.get("target") or "classes": (options, 1)}
+        if not isinstance(options, Mapping):
+            raise ConfigError('the config needs a dict "extern_data", such as {"data": {"dim": 40}}')
+        if config.get("num_inputs") and not config.get("extern_data"):
+            options = {"data": (config["num_inputs"], 2), **options}
+        return cls(options)
 
     def __getitem__(self, key: str) -> DataSpec:
         return self._specs[key]
@@ -99,20 +114,31 @@ def _parse_spec(
     sparse_dim: Dim | None = None,
     dtype: str | None = None,
     available_for_inference: bool | None = None,
+    same_dim_tags_as: Mapping[str, Dim] | None = None,
+    # The labels' names and the physical order of the axes change nothing in a network.
+    vocab: Any = None,
+    batch_dim_axis: int = 0,
+    time_dim_axis: int | None = 1,
+    feature_dim_axis: int | None = None,
 ) -> DataSpec:
     if sparse and sparse_dim is None:
         if dim is None:
             raise ConfigError('labels need the size of their vocabulary as "dim"')
-        sparse_dim = FeatureDim(f"{key}:labels", dim)
+        sparse_dim = automatic_dim(f"{key}:labels", dim, "feature")
     if dim_tags is not None:
-        if not dim_tags or dim_tags[0] != batch_dim:
-            raise ConfigError(f'"dim_tags" must start with batch_dim, but it is {list(dim_tags)}')
-        dims = tuple(dim_tags[1:])
+        if batch_dim not in dim_tags:
+            raise ConfigError(f'"dim_tags" must include batch_dim, but it is {list(dim_tags)}')
+        dims = tuple(each for each in dim_tags if each != batch_dim)
     elif shape is None and dim is None and sparse_dim is None:
         raise ConfigError('give "dim", "shape" or "dim_tags"')
     else:
-        sizes = list(shape if shape is not None else [None] if sparse_dim else [None, dim])
+        time = [] if time_dim_axis is None else [None]
+        sizes = list(shape if shape is not None else time if sparse_dim else [*time, dim])
         dims = tuple(_default_dim(key, sizes, axis, sparse=sparse_dim is not None) for axis in range(len(sizes)))
+    for name, shared in (same_dim_tags_as or {}).items():
+        is_time = choose("axis", str(name).lower(), {"t": True, "time": True, "f": False, "feature": False})
+        own = [each for each in dims if each.is_static != is_time][0 if is_time else -1 :][:1]
+        dims = tuple(shared if each in own else each for each in dims)
     inference = key == "data" if available_for_inference is None else available_for_inference
     spec = DataSpec(dims, dtype or ("int32" if sparse_dim else "float32"), sparse_dim, inference)
     if dim is not None and (spec.classes is None or spec.classes.size != dim):
@@ -123,7 +149,7 @@ def _parse_spec(
 def _default_dim(key: str, sizes: list[int | None], axis: int, *, sparse: bool) -> Dim:
     prefix = "" if key == "data" else f"{key}:"
     if sizes[axis] is None and axis == sizes.index(None):
-        return SpatialDim(f"{prefix}time")
+        return automatic_dim(f"{prefix}time")
     if not sparse and sizes[axis] is not None and all(size is None for size in sizes[axis + 1 :]):
-        return FeatureDim(f"{prefix}feature", sizes[axis])
-    return SpatialDim(f"{prefix}axis{axis}", sizes[axis])
+        return automatic_dim(f"{prefix}feature", sizes[axis], "feature")
+    return automatic_dim(f"{prefix}axis{axis}", sizes[axis])

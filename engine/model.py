@@ -1,5 +1,7 @@
 """A network together with its inputs and its parameters."""
 
+import copy
+import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +11,6 @@ import tensorflow as tf
 from dimflow.common.errors import ConfigError
 from dimflow.engine import checks
 from dimflow.engine.extern_data import Batch, ExternData
-from dimflow.engine.netdict.behavior import Behavior
 from dimflow.engine.netdict.builder import DictNetwork
 from dimflow.engine.network import Network, NetworkOutput
 from dimflow.engine.scope import ParameterSpec, Scope
@@ -26,55 +27,96 @@ class Blueprint:
 
 
 class Model:
-    def __init__(self, network: Network, extern_data: ExternData, *, seed: int = 42) -> None:
-        self.network, self.extern_data, self.seed = network, extern_data, seed
+    def __init__(
+        self, network: Network, extern_data: ExternData, *, seed: int = 42, preload: Mapping[str, Any] | None = None
+    ) -> None:
+        """`preload` is RETURNN's `preload_from_files`, the checkpoints of parts such as a language model."""
+        self.network, self.extern_data, self.seed, self.preload = network, extern_data, seed, preload
         self.variables: dict[str, tf.Variable] = {}
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "Model":
-        """Read `network`, `extern_data`, `behavior_version` and `random_seed` of a RETURNN-style config."""
-        for key in ("network", "extern_data"):
-            if not isinstance(config.get(key), Mapping):
-                raise ConfigError(f'the config needs a dict "{key}"')
-        extern_data = ExternData(config["extern_data"])
-        behavior = Behavior.of_version(config.get("behavior_version", 0))
-        network = DictNetwork(config["network"], extern_data, behavior, default_target=config.get("target", "classes"))
-        return cls(network, extern_data, seed=config.get("random_seed", 42))
+        """The `network` of a RETURNN-style config is a dict of layers, or any `Network` such as a model of modules."""
+        network, extern_data = config.get("network"), ExternData.from_config(config)
+        if isinstance(network, Mapping):
+            network = DictNetwork(network, extern_data, config)
+        if not callable(network):
+            raise ConfigError('the config needs a "network": a dict of layers, or a model made of modules')
+        return cls(network, extern_data, seed=config.get("random_seed", 42), preload=config.get("preload_from_files"))
 
-    def trace(self, *, with_losses: bool) -> Blueprint:
-        """Find the parameters, inputs and dims by running the network on placeholders."""
+    def with_output(self, layer: str) -> "Model":
+        """The same model and parameters, with another layer of its dict as the output."""
+        model = copy.copy(self)
+        if isinstance(self.network, DictNetwork):
+            model.network = dataclasses.replace(self.network, output=layer)
+        elif layer != "output":
+            raise ConfigError(f'a model made of modules has one output, and no layer "{layer}"')
+        return model
+
+    def trace(self, *, with_losses: bool, search: bool = False) -> Blueprint:
+        """Find the parameters, inputs and dims by running the network on symbolic inputs."""
         specs: dict[str, ParameterSpec] = {}
+        found: list[tuple[NetworkOutput, set[str]]] = []
 
         def declare(spec: ParameterSpec) -> tf.Tensor:
             if (shape := specs.setdefault(spec.name, spec).shape) != spec.shape:
                 raise ConfigError(f'the parameter "{spec.name}" is used with the shapes {shape} and {spec.shape}')
-            return tf.compat.v1.placeholder(tf.float32, spec.shape)
+            if specs[spec.name].borrowed:
+                specs[spec.name] = spec
+            return tf.zeros(spec.shape, spec.dtype)
 
-        keys = [key for key, spec in self.extern_data.items() if with_losses or spec.available_for_inference]
-        with tf.Graph().as_default(), checks.collect():
-            signature = self.extern_data.signature(keys)
-            batch = {name: tf.compat.v1.placeholder(spec.dtype, spec.shape) for name, spec in signature.items()}
-            inputs = _RecordedInputs(self.extern_data.bind(batch))
-            result = self.network(self._scope(declare, with_losses, 0), inputs, with_losses=with_losses)
-        return Blueprint(specs, [key for key in keys if key in inputs.read], result)
+        def run(batch: Batch) -> None:
+            with checks.collect():
+                inputs = _RecordedInputs(self._inputs(batch, search))
+                found.append((self._run(declare, inputs, with_losses, False, search, 0), inputs.read))
 
-    def build(self, *, with_losses: bool) -> Blueprint:
+        tf.function(run, autograph=False).get_concrete_function(self.extern_data.signature(self.extern_data))
+        result, read = found[0]
+        # A network that reads nothing still takes its batch size from the data.
+        return Blueprint(specs, [key for key in self.extern_data if key in read] or [*self.extern_data][:1], result)
+
+    def build(self, *, with_losses: bool, search: bool = False) -> Blueprint:
         """Trace the network, and create the parameters that it does not have yet."""
-        blueprint = self.trace(with_losses=with_losses)
+        blueprint = self.trace(with_losses=with_losses, search=search)
         for name, spec in blueprint.parameters.items():
             if name not in self.variables:
                 self.variables[name] = spec.create(self.seed)
         return blueprint
 
     def __call__(
-        self, batch: Batch, *, with_losses: bool = False, training: bool = False, step: int | tf.Tensor = 0
+        self,
+        batch: Batch,
+        *,
+        with_losses: bool = False,
+        training: bool = False,
+        search: bool = False,
+        step: int | tf.Tensor = 0,
     ) -> NetworkOutput:
         """Run a built model, eagerly or inside a `tf.function`."""
-        scope = self._scope(lambda spec: self.variables[spec.name], training, step)
-        return self.network(scope, self.extern_data.bind(batch), with_losses=with_losses)
+        inputs = self._inputs(batch, search)
+        return self._run(
+            lambda spec: tf.convert_to_tensor(self.variables[spec.name]), inputs, with_losses, training, search, step
+        )
 
-    def _scope(self, lookup: Callable[[ParameterSpec], tf.Tensor], training: bool, step: int | tf.Tensor) -> Scope:
-        return Scope(lookup, training, tf.stack([tf.constant(self.seed, tf.int64), tf.cast(step, tf.int64)]))
+    def _inputs(self, batch: Batch, search: bool) -> dict[str, Tensor]:
+        hidden = {key for key, spec in self.extern_data.items() if search and not spec.available_for_inference}
+        return self.extern_data.bind({name: array for name, array in batch.items() if name not in hidden})
+
+    def _run(
+        self,
+        lookup: Callable[[ParameterSpec], tf.Tensor],
+        inputs: Mapping[str, Tensor],
+        with_losses: bool,
+        training: bool,
+        search: bool,
+        step: int | tf.Tensor,
+    ) -> NetworkOutput:
+        updates: dict[str, tf.Tensor] = {}
+        seed = tf.stack([tf.constant(self.seed, tf.int64), tf.cast(step, tf.int64)])
+        result = self.network(
+            Scope(lookup, updates.__setitem__, training, search, seed), inputs, with_losses=with_losses
+        )
+        return dataclasses.replace(result, updates=updates)
 
 
 class _RecordedInputs(Mapping[str, Tensor]):
@@ -85,6 +127,9 @@ class _RecordedInputs(Mapping[str, Tensor]):
     def __getitem__(self, key: str) -> Tensor:
         self.read.add(key)
         return self._tensors[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._tensors
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._tensors)

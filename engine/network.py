@@ -1,13 +1,17 @@
 """What the trainer and the search need of a network, however it is written."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-import tensorflow as tf
+from dimflow.engine.deferred import tf
 
-from dimflow.engine.scope import Scope
-from dimflow.engine.tensor import Tensor
+if TYPE_CHECKING:
+    from dimflow.engine.loops.planning import Plan
+    from dimflow.engine.scope import Scope
+    from dimflow.engine.tensor import Tensor
 
 
 @dataclass(frozen=True)
@@ -38,11 +42,14 @@ class Emission:
 class NetworkOutput:
     output: Tensor | None = None
     logits: Tensor | None = None  # If `output` is a softmax: its input, from which logarithms are exact.
+    scores: Tensor | None = None  # If `output` is the result of a search: the score of each hypothesis.
     losses: Mapping[str, Loss] = field(default_factory=dict)
     penalty: tf.Tensor | float = 0.0  # the L2 terms
     updates: Mapping[str, tf.Tensor] = field(default_factory=dict)  # new values of statistics, by parameter name
     layers: Mapping[str, Tensor] = field(default_factory=dict)  # the output of each, in the order of building
     emissions: Mapping[str, Emission] = field(default_factory=dict)  # by layer
+    summary: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # the class and the dims of each layer
+    plans: Mapping[str, Plan[str]] = field(default_factory=dict)  # where the layers of each loop run
 
     @property
     def objective(self) -> tf.Tensor:

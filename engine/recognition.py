@@ -1,19 +1,64 @@
-"""Running a trained model over a dataset to get label sequences."""
+"""Running a trained model over a dataset."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import tensorflow as tf
+from numpy.typing import NDArray
 
 from dimflow.common.errors import ConfigError
 from dimflow.engine import checks, ops
-from dimflow.engine.checkpoint import load_checkpoint
+from dimflow.engine.checkpoint import load_model
 from dimflow.engine.data.batching import plan_batches
 from dimflow.engine.data.dataset import Dataset
 from dimflow.engine.data.pipeline import check_dataset, read_batches
-from dimflow.engine.dims import batch_dim
+from dimflow.engine.dims import Dim, batch_dim
 from dimflow.engine.extern_data import Batch
+from dimflow.engine.loops.beam import EMPTY
 from dimflow.engine.model import Model
 from dimflow.engine.netdict.axes import find_dim
+from dimflow.engine.network import NetworkOutput
+from dimflow.engine.tensor import Axis, Tensor
+
+BATCH_SIZE = 20_000  # padded frames
+NBest = list[tuple[float, list[int]]]
+
+
+def forward(
+    model: Model, checkpoint: str, dataset: Dataset, *, layer: str = "output", log: bool = False
+) -> Iterator[tuple[str, NDArray[Any]]]:
+    """Yield the tag of each sequence with the layer's output, time first. `log` gives log probabilities.
+
+    For that the layer is a softmax, or else is taken to give logits or log probabilities.
+    """
+
+    def finish(result: NetworkOutput) -> list[Tensor]:
+        x = _scores(result) if log else _output(result)
+        return [ops.log_softmax(x, x.feature_dim) if log else x]
+
+    return ((tag, array) for tag, (array,) in _run(model, checkpoint, dataset, finish, layer=layer))
+
+
+def beam_search(
+    model: Model, checkpoint: str, dataset: Dataset, *, layer: str = "output"
+) -> Iterator[tuple[str, NBest]]:
+    """Yield the tag of each sequence with the score and the labels of each hypothesis of the layer, best first."""
+
+    def finish(result: NetworkOutput) -> list[Tensor]:
+        labels = _output(result)
+        if len(labels.inner_dims) != 1 or not labels.dtype.is_integer:
+            raise ConfigError(f'search needs a layer that gives labels, such as a "decide"; "{layer}" gives {labels}')
+        beam = Axis.static(next((dim for dim in labels.dims if dim.kind == "beam"), Dim("only hypothesis", 1, "beam")))
+        axes = [labels.axis(batch_dim), beam]
+        lengths = ops.full(axes, labels.axis(labels.inner_dims[0]).sizes(), tf.int32)
+        return [ops.full(axes, result.scores or 0), ops.broadcast(labels, axes), lengths]
+
+    for tag, (scores, labels, lengths) in _run(model, checkpoint, dataset, finish, layer=layer, search=True):
+        hypotheses = [
+            (float(score), row[:length].tolist()) for score, row, length in zip(scores, labels, lengths, strict=True)
+        ]
+        yield tag, sorted((each for each in hypotheses if each[0] > EMPTY / 2), key=lambda each: -each[0])
 
 
 def greedy_ctc_recognition(
@@ -23,31 +68,74 @@ def greedy_ctc_recognition(
     *,
     num_labels: int,
     blank_penalty: float = 0.0,
-    batch_size: int = 20_000,
+    batch_size: int = BATCH_SIZE,
 ) -> Iterator[tuple[str, list[int]]]:
     """Yield the tag and the labels of each sequence. The network's output is a softmax, logits or log probabilities."""
-    blueprint = model.build(with_losses=False)
-    if blueprint.result.output is None:
+
+    def finish(result: NetworkOutput) -> list[Tensor]:
+        scores = _scores(result)
+        if (classes := scores.feature_dim).size != num_labels + 1:
+            raise ConfigError(
+                f'the layer "output" has the classes {classes}, but there are {num_labels} units and a blank'
+            )
+        return [
+            ops.ctc_greedy_search(scores, time=find_dim(scores, "T"), classes=classes, blank_penalty=blank_penalty)[0]
+        ]
+
+    return (
+        (tag, labels.tolist()) for tag, (labels,) in _run(model, checkpoint, dataset, finish, batch_size=batch_size)
+    )
+
+
+def _output(result: NetworkOutput) -> Tensor:
+    if result.output is None:
         raise ConfigError('recognition needs a layer called "output"')
-    if (classes := find_dim(blueprint.result.output, "F")).size != num_labels + 1:
-        raise ConfigError(f'the layer "output" has the classes {classes}, but there are {num_labels} units and a blank')
-    load_checkpoint(checkpoint, model.variables)
+    return result.output
+
+
+def _scores(result: NetworkOutput) -> Tensor:
+    return result.logits or _output(result)
+
+
+def _run(
+    model: Model,
+    checkpoint: str,
+    dataset: Dataset,
+    finish: Callable[[NetworkOutput], list[Tensor]],
+    *,
+    layer: str = "output",
+    search: bool = False,
+    batch_size: int = BATCH_SIZE,
+) -> Iterator[tuple[str, list[NDArray[Any]]]]:
+    """Yield each tag with that sequence's part of the tensors that `finish` makes of the network's output."""
+    model = model.with_output(layer)
+    blueprint = model.build(with_losses=False, search=search)
+    model.variables = {name: model.variables[name] for name in blueprint.parameters}
+    stored = copy.copy(model)
+    stored.variables = {
+        name: each for name, each in model.variables.items() if not blueprint.parameters[name].preloaded
+    }
+    load_model(stored, checkpoint, preload=model.preload)
     check_dataset(dataset, model.extern_data, blueprint.keys)
 
-    def search(batch: Batch) -> tuple[tf.Tensor, tf.Tensor, checks.Checks]:
+    @tf.function(input_signature=[model.extern_data.signature(blueprint.keys)], autograph=False)  # type: ignore[untyped-decorator]
+    def step(batch: Batch) -> tuple[list[tuple[tf.Tensor, tf.Tensor]], checks.Checks]:
         with checks.collect() as flags:
-            result = model(batch)
-            scores = result.logits or result.output
-            assert scores is not None
-            labels, label_time = ops.ctc_greedy_search(
-                scores, time=find_dim(scores, "T"), classes=find_dim(scores, "F"), blank_penalty=blank_penalty
-            )
-        return labels.arranged([batch_dim, label_time]), labels.lengths[label_time].raw, flags
+            return [_with_shapes(x) for x in finish(model(batch, search=search))], flags
 
-    step = tf.function(search, input_signature=[model.extern_data.signature(blueprint.keys)], autograph=False)
     plan = plan_batches(dataset, blueprint.keys, ordering="sorted", batch_size=batch_size)
     for indices, batch in read_batches(dataset, model.extern_data, blueprint.keys, plan):
-        labels, lengths, flags = step(batch)
+        results, flags = step(batch)
         flags.raise_first(dataset.describer(indices))
-        for index, row, length in zip(indices, labels.numpy(), lengths.numpy(), strict=True):
-            yield dataset.tags[index], row[:length].tolist()
+        arrays = [(padded.numpy(), shapes.numpy()) for padded, shapes in results]
+        for row, index in enumerate(indices):
+            yield dataset.tags[index], [padded[row][tuple(map(slice, shapes[row]))] for padded, shapes in arrays]
+
+
+def _with_shapes(x: Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The padded array, with beams before and static dims after the dynamic ones, and each sequence's shape."""
+    dims = sorted(x.other_dims(batch_dim), key=lambda dim: (not dim.is_outer, dim.is_static))
+    sizes = [ops.broadcast(axis.sizes(), [x.axis(batch_dim)]) for axis in x.axes(dims)]
+    columns = [ops.reduce(each, "max", each.other_dims(batch_dim)).raw for each in sizes]
+    shapes = tf.stack(columns, axis=1) if columns else tf.zeros([x.extent(batch_dim), 0], tf.int32)
+    return x.arranged([batch_dim, *dims]), shapes

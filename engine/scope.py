@@ -1,4 +1,4 @@
-"""What a network can ask for while it runs: its parameters by name, random seeds, and whether it is training."""
+"""What a network can ask for while it runs: its parameters by name, random seeds, and what it is run for."""
 
 from __future__ import annotations
 
@@ -19,11 +19,14 @@ class ParameterSpec:
     shape: tuple[int, ...]
     initializer: Initializer
     trainable: bool
+    dtype: str = "float32"
+    borrowed: bool = False  # If its owner declares it too, the owner decides how it starts and whether it is trained.
+    preloaded: bool = False  # Its initializer reads it from another model's checkpoint.
 
     def create(self, seed: int) -> tf.Variable:
         """Values depend on the seed and the name alone, so adding a layer leaves the others' start unchanged."""
         values = self.initializer(self.shape, np.random.default_rng([seed, _name_hash(self.name)]))
-        return tf.Variable(values.astype(np.float32), trainable=self.trainable)
+        return tf.Variable(np.asarray(values, self.dtype), trainable=self.trainable)
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,9 @@ class Scope:
     """A place in a model, such as `encoder/block1`. Parameters are named by that path."""
 
     lookup: Callable[[ParameterSpec], tf.Tensor]
+    propose: Callable[[str, tf.Tensor], None]  # a new value for a statistic, which the trainer stores after the step
     training: bool
+    search: bool
     step_seed: tf.Tensor  # int64 [2]: the run's seed and the step
     path: str = ""
     trainable: bool = True
@@ -39,9 +44,16 @@ class Scope:
     def child(self, name: str, *, trainable: bool = True) -> Scope:
         return dataclasses.replace(self, path=self._full_name(name), trainable=self.trainable and trainable)
 
-    def parameter(self, name: str, shape: Sequence[int], init: InitSpec, *, trainable: bool = True) -> tf.Tensor:
-        spec = ParameterSpec(self._full_name(name), tuple(shape), parse_initializer(init), self.trainable and trainable)
-        return self.lookup(spec)
+    def parameter(
+        self, name: str, shape: Sequence[int], init: InitSpec, *, trainable: bool = True, dtype: str = "float32"
+    ) -> tf.Tensor:
+        trainable = trainable and self.trainable and tf.as_dtype(dtype).is_floating
+        return self.lookup(
+            ParameterSpec(self._full_name(name), tuple(shape), parse_initializer(init), trainable, dtype)
+        )
+
+    def update(self, name: str, value: tf.Tensor) -> None:
+        self.propose(self._full_name(name), tf.stop_gradient(value))
 
     def random_seed(self, purpose: str) -> tf.Tensor:
         """A seed for a stateless op. It follows from the step, so a resumed training draws the same numbers."""
@@ -49,6 +61,11 @@ class Scope:
 
     def _full_name(self, name: str) -> str:
         return f"{self.path}/{name}" if self.path else name
+
+
+def seed_for_step(seed: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
+    """Another seed for each step of a loop."""
+    return seed + tf.cast(index + 1, tf.int64) * tf.constant([0, 2**40], tf.int64)
 
 
 def _name_hash(name: str) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +16,7 @@ from dimflow.engine.errors import DimMismatchError
 
 Scalar = bool | int | float
 Extent = Any  # The padded size of an axis: an int, or a scalar tf.Tensor where it is only known at run time.
+serials = itertools.count(1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +33,15 @@ class Axis:
 
     def resized(self, formula: Callable[[Any], Any]) -> Axis:
         """Apply one size formula, which must never shrink as its argument grows, to the dim, extent and lengths."""
-        lengths = self.lengths and self.lengths.map(formula)
-        return Axis(formula(self.dim), formula(self.extent), lengths)
+        if (dim := formula(self.dim)) == self.dim:
+            return self
+        return Axis(dim, formula(self.extent), self.lengths and self.lengths.map(formula))
+
+    @classmethod
+    def of_lengths(cls, dim: Dim, lengths: Tensor) -> Axis:
+        """An axis that is just long enough. Negative lengths count as 0."""
+        lengths = Tensor(tf.maximum(tf.cast(lengths.raw, tf.int32), 0), lengths.dims, lengths.lengths).with_padding(0)
+        return cls(dim, tf.maximum(tf.reduce_max(lengths.raw), 0), lengths)
 
     def sizes(self) -> Tensor:
         """The number of real positions: the lengths if there are any, else a scalar."""
@@ -62,6 +71,7 @@ class Tensor:
     lengths: Mapping[Dim, Tensor] = field(default_factory=dict)
     sparse_dim: Dim | None = None
     finite_padding: bool = False
+    serial: int = field(default=0, init=False)  # rises with each tensor, so a loop can tell what its body has made
 
     def __post_init__(self) -> None:
         raw, dims = tf.convert_to_tensor(self.raw), tuple(self.dims)
@@ -74,8 +84,7 @@ class Tensor:
             raise DimMismatchError(f"lengths were given for {stray[0]}, which is not a dynamic dim of {list(dims)}")
         if not tf.executing_eagerly() and not raw.shape.is_subtype_of(declared):
             raw = tf.ensure_shape(raw, declared)
-        object.__setattr__(self, "raw", raw)
-        object.__setattr__(self, "dims", dims)
+        vars(self).update(raw=raw, dims=dims, serial=next(serials))
 
     def __repr__(self) -> str:
         return str(list(self.dims)) + (f" of indices into {self.sparse_dim}" if self.sparse_dim else "")
@@ -100,6 +109,19 @@ class Tensor:
     def dtype(self) -> tf.DType:
         return self.raw.dtype
 
+    @property
+    def inner_dims(self) -> tuple[Dim, ...]:
+        """The dims of one step of one hypothesis of one sequence."""
+        return tuple(dim for dim in self.dims if not dim.is_outer)
+
+    @property
+    def feature_dim(self) -> Dim:
+        """The last static dim."""
+        static = [dim for dim in self.inner_dims if dim.is_static]
+        if self.sparse_dim or not static:
+            raise DimMismatchError(f"{self} has no feature axis")
+        return static[-1]
+
     def index(self, dim: Dim) -> int:
         if dim not in self.dims:
             raise DimMismatchError(f"there is no dim {dim} in {self}")
@@ -112,6 +134,9 @@ class Tensor:
 
     def axis(self, dim: Dim) -> Axis:
         return Axis(dim, self.extent(dim), self.lengths.get(dim))
+
+    def axes(self, dims: Iterable[Dim] | None = None) -> list[Axis]:
+        return [self.axis(dim) for dim in (self.dims if dims is None else dims)]
 
     def other_dims(self, *dims: Dim) -> tuple[Dim, ...]:
         """All dims but the given ones, which must exist: those that ride along in an op."""
@@ -135,6 +160,20 @@ class Tensor:
         """Apply a function that keeps the shape, and keeps finite values finite."""
         return dataclasses.replace(self, raw=function(self.raw))
 
+    def transposed(self, dims: Sequence[Dim]) -> Tensor:
+        return (
+            self if tuple(dims) == self.dims else dataclasses.replace(self, raw=self.arranged(dims), dims=tuple(dims))
+        )
+
+    def cast(self, dtype: tf.DType | str) -> Tensor:
+        """Only integers stay indices."""
+        sparse_dim = self.sparse_dim if tf.as_dtype(dtype).is_integer else None
+        return self.with_finite_padding().map(lambda raw: tf.cast(raw, dtype)).as_indices(sparse_dim)
+
+    def as_indices(self, dim: Dim | None) -> Tensor:
+        """Say into which dim the values point, or with None that they are plain numbers."""
+        return dataclasses.replace(self, sparse_dim=dim)
+
     def with_axes(self, raw: tf.Tensor, axes: Iterable[Dim | Axis]) -> Tensor:
         """Name the result of raw array code. A Dim keeps the lengths it has here; an Axis brings its own."""
         dims, lengths = [], {}
@@ -152,8 +191,7 @@ class Tensor:
         """Set the padding along `dim`. The result gains any dim that only the lengths had."""
         if self.axis(dim).lengths is None:
             return self
-        filled = where(self.axis(dim).mask(), self, value)
-        return dataclasses.replace(filled, sparse_dim=self.sparse_dim)
+        return where(self.axis(dim).mask(), self, value)
 
     def with_finite_padding(self) -> Tensor:
         """Clear the padding unless it is known to be harmless: a gradient of 0 times NaN would still be NaN."""
@@ -245,16 +283,33 @@ def where(condition: Tensor, if_true: Operand, if_false: Operand) -> Tensor:
         for branch in (if_true, if_false)
     )
     finite = all(branch.finite_padding or not branch.lengths for branch in branches)
-    return Tensor(tf.where(condition.arranged(dims), true, false), dims, joint_lengths(tensors), finite_padding=finite)
+    sparse_dim = next((branch.sparse_dim for branch in branches if branch.sparse_dim), None)
+    return Tensor(tf.where(condition.arranged(dims), true, false), dims, joint_lengths(tensors), sparse_dim, finite)
 
 
-def joint_dims(tensors: Sequence[Tensor]) -> tuple[Dim, ...]:
-    """The dims of all tensors, in the order of the one that has the most, so that little is transposed."""
-    dims = list(max(tensors, key=lambda tensor: len(tensor.dims)).dims)
-    for dim in (dim for tensor in tensors for dim in tensor.dims if dim not in dims):
-        first_static = next((index for index, other in enumerate(dims) if other.is_static), len(dims))
-        dims.insert(0 if dim.is_batch else len(dims) if dim.is_static else first_static, dim)
+def joint_dims(tensors: Iterable[Tensor]) -> tuple[Dim, ...]:
+    return joint_order([tensor.dims for tensor in tensors])
+
+
+def joint_order(orders: Sequence[Sequence[Dim]]) -> tuple[Dim, ...]:
+    """All dims, in the order that has the most, so that little is transposed.
+
+    Outer dims have no say in the order of the inner ones, which decides what "T" and "F" mean.
+    """
+    dims = list(max(orders, key=lambda order: sum(not dim.is_outer for dim in order)))
+    for order in orders:
+        for index, dim in enumerate(order):
+            if dim not in dims:
+                dims.insert(_place(dim, order[index + 1 :], dims), dim)
     return tuple(dims)
+
+
+def _place(dim: Dim, followers: Sequence[Dim], dims: Sequence[Dim]) -> int:
+    inner = [index for index, other in enumerate(dims) if not other.is_outer]
+    if dim.is_outer:
+        return 0 if dim.is_batch else min(inner, default=len(dims))
+    later = [index for index in inner if dims[index] in followers or (dims[index].is_static and not dim.is_static)]
+    return min(later, default=len(dims))
 
 
 def joint_lengths(tensors: Sequence[Tensor]) -> dict[Dim, Tensor]:
@@ -267,15 +322,21 @@ def joint_lengths(tensors: Sequence[Tensor]) -> dict[Dim, Tensor]:
     return joint
 
 
-def forbid(violation: Tensor, message: str) -> None:
-    """Make it a run-time error for any real position of `violation` to be true."""
+def forbid(violation: Tensor, message: str, *, fatal: bool = True) -> None:
+    """Make it a run-time error, or else a warning, for any real position of `violation` to be true."""
+    for relevant in checks.conditions():
+        violation = violation & relevant
     for dim in tuple(violation.lengths):
         violation = violation.fill_padding(dim, False)
     within_sequence = [index for index, dim in enumerate(violation.dims) if not dim.is_batch]
-    checks.forbid(tf.reduce_any(violation.raw, within_sequence), message)
+    checks.forbid(tf.reduce_any(violation.raw, within_sequence), message, fatal=fatal)
+
+
+def scalar(value: Scalar | tf.Tensor, dtype: tf.DType | str | None = None) -> Tensor:
+    return Tensor(value if dtype is None else tf.cast(value, dtype), ())
 
 
 def _constant(value: Scalar, dtype: tf.DType | None) -> tf.Tensor:
-    if dtype is not None and dtype.is_integer and value != int(value):
+    if dtype is not None and dtype.is_integer and not float(value).is_integer():
         raise DimMismatchError(f"cannot combine {value} with a tensor of {dtype.name}; cast the tensor first")
     return tf.constant(value) if dtype is None else tf.constant(dtype.as_numpy_dtype(value))

@@ -1,97 +1,172 @@
 """What a layer function can ask for."""
 
-from collections.abc import Mapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
 
 from dimflow.common.errors import ConfigError
 from dimflow.engine import ops
-from dimflow.engine.dims import Dim, FeatureDim, apply_operator
+from dimflow.engine.dims import Dim, Kind, apply_operator, automatic_dim, single_step_dim
 from dimflow.engine.errors import DimMismatchError
 from dimflow.engine.initializers import InitSpec
-from dimflow.engine.netdict import axes
+from dimflow.engine.loops import Step
+from dimflow.engine.netdict import axes, matching
 from dimflow.engine.netdict.axes import AxesRef
 from dimflow.engine.netdict.behavior import Behavior
-from dimflow.engine.scope import Scope
-from dimflow.engine.tensor import Tensor
+from dimflow.engine.netdict.graph import Node, Ref, map_leaves
+from dimflow.engine.scope import Scope, seed_for_step
+from dimflow.engine.tensor import Axis, Tensor, scalar
+
+if TYPE_CHECKING:
+    from dimflow.engine.netdict.frames import Frame
 
 
 @dataclass(frozen=True)
 class LayerScope:
     scope: Scope
-    behavior: Behavior
-    options: Mapping[str, Any]
-    target_classes: Dim | None  # the output features that the layer's target calls for
-    defined_dims: dict[Dim, Dim]  # for the whole network: dims declared without a size, and what layers made of them
+    node: Node
+    frame: Frame
 
     @property
     def path(self) -> str:
-        return self.scope.path
+        return self.node.path
 
-    def parameter(self, name: str, shape: Sequence[int], init: InitSpec) -> tf.Tensor:
-        return self.scope.parameter(name, shape, init)
+    @property
+    def options(self) -> Mapping[str, Any]:
+        return self.node.options
+
+    @property
+    def behavior(self) -> Behavior:
+        return self.frame.run.behavior
+
+    @property
+    def training(self) -> bool:
+        return self.scope.training
+
+    def parameter(self, name: str, shape: Sequence[int], init: InitSpec, **options: Any) -> tf.Tensor:
+        return self.scope.parameter(name, shape, init, **options)
+
+    # Dims
 
     def dim(self, x: Tensor, axis: AxesRef) -> Dim:
-        return axes.find_dim(x, self._resolve_axes(axis))
+        return axes.find_dim(x, map_leaves(axis, Dim, self.resolve), self.behavior)
 
-    def dims(self, x: Tensor, axis: AxesRef) -> list[Dim]:
-        return axes.find_dims(x, self._resolve_axes(axis))
+    def dims(self, x: Tensor, axis: AxesRef | None) -> list[Dim]:
+        return axes.find_dims(x, map_leaves(axis, Dim, self.resolve), self.behavior)
+
+    def new_dim(self, name: str, size: int | None = None, kind: Kind = "spatial") -> Dim:
+        return automatic_dim(f"{self.path}:{name}", size, kind)
 
     def in_dim(self, x: Tensor) -> Dim:
-        """The input features: the option `in_dim`, else the feature axis."""
-        return self.dim(x, self.options.get("in_dim") or "F")
+        """The input features: the option `in_dim`, else the vocabulary of labels or the feature axis."""
+        return x.sparse_dim or self.dim(x, self.options.get("in_dim") or "F")
 
-    def out_dim(self) -> Dim:
+    def out_dim(self, default: int | None = None) -> Dim:
         """The output features: from the option `out_dim` or `n_out`, else from the target."""
         if declared := self.options.get("out_dim"):
             return self.resolve(declared)
-        if (size := self.options.get("n_out")) is not None:
-            return FeatureDim(f"{self.path}:out", size)
-        if self.target_classes is None:
+        if (size := self.options.get("n_out") or self.out_type().get("dim") or default) is not None:
+            return self.new_dim("out", size, "feature")
+        if self.node.target is None:
             raise ConfigError('the number of outputs is unknown; give "n_out", "out_dim" or a "target"')
-        return self.target_classes
+        classes = self.frame.classes_of(self.node.target)
+        with_blank = self.options.get("loss") == "ctc" or (self.options.get("loss_opts") or {}).get("ctc_decode")
+        return classes + 1 if with_blank else classes
+
+    def out_type(self) -> Mapping[str, Any]:
+        declared = self.options.get("out_type")
+        return declared if isinstance(declared, Mapping) else {}
 
     def resolve(self, dim: Dim) -> Dim:
         """A dim from the network dict, with the sizes that earlier layers have defined."""
         if not isinstance(dim, Dim):
             raise ConfigError(f"expected a Dim, not {dim!r}")
-        if dim in self.defined_dims or dim.operator is None or not self.defined_dims:
-            return self.defined_dims.get(dim, dim)
+        defined = self.frame.run.defined_dims
+        if dim in defined or dim.operator is None or not defined:
+            return defined.get(dim, dim)
         first, *others = [self.resolve(part) if isinstance(part, Dim) else part for part in dim.operands]
         assert isinstance(first, Dim)
         return apply_operator(dim.operator, first, *others)
 
+    def axis(self, dim: Dim) -> Axis:
+        """The extent and the lengths of a dim, which is static or belongs to an earlier layer."""
+        dim = self.resolve(dim)
+        if axis := Axis.static(dim) if dim.is_static else self.frame.known_axis(dim):
+            return axis
+        raise DimMismatchError(
+            f"the lengths of {dim} are unknown here; this layer must depend on one that has that dim"
+        )
+
     def declare(self, x: Tensor, made: Dim, declared: Dim | None) -> Tensor:
-        """Give a dim that this layer made the name that the dict declares. One without a size gets its size here."""
+        """Give a dim that this layer made the name that the dict declares.
+
+        One without a size gets its size here. If other layers have it already, the lengths must agree at run time.
+        """
         if declared is None:
             return x
         resolved = self.resolve(declared)
+        if not resolved.is_static and (known := self.frame.known_axis(resolved, of_data=False)):
+            return ops.match_axis(x, made, known)
         if made.is_static and not resolved.is_static:
-            resolved = self.defined_dims[declared] = Dim(declared.name, made.size, declared.kind)
+            resolved = self.frame.run.defined_dims[declared] = Dim(declared.name, made.size, declared.kind)
         return ops.rename_dim(x, made, resolved)
 
-    def activate(self, x: Tensor, name: str | None) -> Tensor:
-        if name in ("softmax", "log_softmax"):
-            return (ops.softmax if name == "softmax" else ops.log_softmax)(x, self.dim(x, "F"))
-        return x if name is None else ops.activate(x, name)
+    def declare_all(self, x: Tensor, made: Sequence[Dim], declared: Sequence[Dim] | Dim | None) -> Tensor:
+        if not declared:
+            return x
+        names = [declared] if isinstance(declared, Dim) else declared
+        if len(names) != len(made):
+            raise ConfigError(f"it makes the dims {list(made)}, but {len(names)} are declared")
+        for dim, name in zip(made, names, strict=True):
+            x = self.declare(x, dim, name)
+        return x
 
-    def align(self, tensors: Sequence[Tensor], *, ignore: Sequence[Dim] = ()) -> list[Tensor]:
-        """Rename static dims of equal size, as layers make them from `n_out`, so that the tensors broadcast."""
-        widest = max(tensors, key=lambda x: len(x.dims))
-        aligned = []
-        for x in tensors:
-            for dim in reversed([dim for dim in x.dims if dim not in widest.dims and dim not in ignore]):
-                free = [other for other in widest.dims if other not in x.dims and other not in ignore]
-                twins = [other for other in free if dim.is_static and other.size == dim.size]
-                if not twins:
-                    raise DimMismatchError(f"its inputs do not fit together: one has {dim}, which another lacks")
-                x = ops.rename_dim(x, dim, twins[-1])
-            aligned.append(x)
-        return aligned
+    def align(self, tensors: Sequence[Tensor], *, ignore: Collection[Dim] = ()) -> list[Tensor]:
+        """Make the inputs broadcast, with dims of equal size matched as RETURNN matches them."""
+        consent = self.options.get("allow_broadcast_all_sources", True if self.options.get("out_shape") else None)
+        return matching.align(tensors, self.behavior, broadcast_all=consent, ignore=ignore)
 
-    def _resolve_axes(self, axis: AxesRef) -> Any:
-        if isinstance(axis, list | tuple):
-            return [self._resolve_axes(each) for each in axis]
-        return self.resolve(axis) if isinstance(axis, Dim) else axis
+    # Loops
+
+    def along(self, x: Tensor, axis: AxesRef = "T") -> tuple[Tensor, Dim | Step]:
+        """What a stateful layer runs along: `axis`, or the steps of the loop if "T" finds no time in `x`."""
+        unnamed = isinstance(axis, str) and axis.lower() in ("t", "time")
+        in_loop = self.frame.loop is not None
+        if axis == single_step_dim or (in_loop and unnamed and all(dim.is_static for dim in x.inner_dims)):
+            return self.along_steps(x)
+        return x, self.dim(x, axis)
+
+    def along_steps(self, x: Tensor) -> tuple[Tensor, Dim | Step]:
+        """The steps of the loop: the current one or, if the layer has left the loop, their dim, which `x` gains."""
+        loop = self.frame.loop
+        if loop is None:
+            raise ConfigError('it works on one step, so it must be in the "unit" of a "rec" layer')
+        if isinstance(loop, Step):
+            return x, loop.root(self.path)
+        x = ops.broadcast(x, [loop])
+        return x.transposed([*x.other_dims(*x.inner_dims), *x.inner_dims]), loop.dim
+
+    def initial_value(self, value: object) -> Tensor:
+        """An `initial_output` or the like, which is a layer or holds for all positions."""
+        if isinstance(value, Ref):
+            return self.frame.read(value).output
+        number = {None: 0, "zeros": 0, "ones": 1}.get(value, value) if isinstance(value, str | None) else value
+        if not isinstance(number, int | float | Tensor):
+            raise ConfigError(f'an initial value is a number, "zeros", "ones" or a layer, not {value!r}')
+        return number if isinstance(number, Tensor) else scalar(number)
+
+    # Randomness
+
+    def seed(self, purpose: str, *, each_step: bool = True) -> tf.Tensor:
+        seed = self.frame.scope.random_seed(f"{self.path}/{purpose}")
+        return (
+            seed_for_step(seed, self.frame.loop.index.raw) if each_step and isinstance(self.frame.loop, Step) else seed
+        )
+
+    def dropout(self, x: Tensor, rate: float, purpose: str) -> Tensor:
+        """In training, drop each value by itself."""
+        return ops.dropout(x, rate, seed=self.seed(purpose)) if rate and self.training else x

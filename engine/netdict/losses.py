@@ -1,42 +1,325 @@
-"""The losses that a layer can carry under "loss"."""
+"""The losses that a layer can carry under "loss".
+
+Each is a function of the layer's result and its target, and gives a value or an error count for each frame or sequence.
+"""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import tensorflow as tf
 
 from dimflow.common.errors import ConfigError
 from dimflow.common.options import check_options, choose
 from dimflow.engine import ops
+from dimflow.engine.config.tf_helpers import safe_log
+from dimflow.engine.dims import batch_dim
+from dimflow.engine.errors import DimMismatchError
+from dimflow.engine.netdict.graph import LossDefinition, Ref
 from dimflow.engine.netdict.layer_scope import LayerScope
-from dimflow.engine.netdict.registry import LayerResult
+from dimflow.engine.netdict.matching import as_target_for
+from dimflow.engine.netdict.registry import F, LayerClass, LayerResult, Link, Traits, describe
 from dimflow.engine.network import Loss
-from dimflow.engine.tensor import Tensor, elementwise
+from dimflow.engine.tensor import Axis, Tensor, elementwise, scalar, where
 
-_COMMON_OPTIONS = ("scale", "use_normalized_loss")
+COMMON_LOSS_OPTIONS = {
+    "scale": "the weight of the loss, as `loss_scale` is",
+    "use_normalized_loss": "divide it by the count in the objective too, not only in the log",
+    "custom_norm_factor": "a number that takes the place of 1 / count",
+    "custom_inv_norm_factor": "a layer whose sum takes the place of the count",
+    "use_flatten_frames": "accepted, since padding never counts",
+}
+LOSSES: dict[str, LayerClass] = {}
 
 
-def layer_loss(scope: LayerScope, result: LayerResult, target: Tensor) -> Loss:
-    function = choose("loss", scope.options["loss"], LOSSES)
-    options: Mapping[str, Any] = scope.options.get("loss_opts") or {}
-    check_options(function, options, also_known=_COMMON_OPTIONS)
+@dataclass(frozen=True)
+class Measure:
+    value: Tensor | None = None
+    errors: Tensor | None = None
+
+
+def loss(name: str, *, needs_target: bool = True) -> Callable[[F], F]:
+    """Register `function(scope, result, target, *, options...) -> Measure`."""
+
+    def register(function: F) -> F:
+        described = describe(name, function, Traits(sized=needs_target))
+        vars(described)["links"] = {**described.links, "custom_inv_norm_factor": Link(frozenset(), False)}
+        LOSSES[name] = described
+        return function
+
+    return register
+
+
+def loss_class(name: object) -> LayerClass:
+    if name in ("sprint", "fast_bw"):
+        raise ConfigError(f'the loss "{name}" needs RASR, which dimflow does not use')
+    return choose("loss", name, LOSSES)
+
+
+def measure(
+    scope: LayerScope, name: object, result: LayerResult, target: Tensor | None, options: Mapping[str, Any]
+) -> Measure:
+    described = loss_class(name)
+    check_options(described.function, options, also_known=COMMON_LOSS_OPTIONS)
+    if target is None and described.traits.sized:
+        raise ConfigError(f'the loss "{name}" needs a "target"')
+    found: Any = described.function(
+        scope, result, target, **{k: v for k, v in options.items() if k in described.options}
+    )
+    assert isinstance(found, Measure)
+    return found
+
+
+def layer_loss(scope: LayerScope, definition: LossDefinition) -> Loss:
+    read, links = scope.frame.read, loss_class(scope.options["loss"]).links
+    result, target = read(Ref(definition.layer)), read(definition.target).output if definition.target else None
+    options = {
+        key: scope.frame.follow(value, links[key]) if key in links else value
+        for key, value in definition.options.items()
+    }
     if "scale" in options and "loss_scale" in scope.options:
         raise ConfigError('give the scale as "loss_scale" or in "loss_opts", not in both')
-    total = function(
-        scope, result, target, **{key: value for key, value in options.items() if key not in _COMMON_OPTIONS}
+    found = measure(scope, scope.options["loss"], result, target, options)
+
+    counted = target or result.output
+    number = ops.count(
+        counted, [*scope.dims(counted, "*")[: batch_dim in counted.dims], *scope.dims(counted, "dyn")[:1]]
     )
-    count = tf.cast(tf.reduce_sum(target.axis(scope.dim(target, "T")).sizes().raw), tf.float32)
-    scale = options.get("scale", scope.options.get("loss_scale", 1.0))
-    return Loss(total, count, scale, options.get("use_normalized_loss", False))
+    if options.get("custom_norm_factor"):
+        number = scalar(1 / options["custom_norm_factor"])
+    return Loss(
+        total=_total(found.value) if found.value else tf.zeros([]),
+        count=_total(options.get("custom_inv_norm_factor") or number),
+        scale=options.get("scale", scope.options.get("loss_scale", 1.0)),
+        normalized=options.get("use_normalized_loss", False),
+        errors=found.errors and tf.stop_gradient(_total(found.errors)),
+        only_errors=found.value is None,
+    )
 
 
-def ctc(scope: LayerScope, result: LayerResult, target: Tensor, *, output_in_log_space: bool = False) -> tf.Tensor:
-    """CTC over the layer's probabilities, with the blank as the last class."""
-    scores = result.logits or result.output
-    if result.logits is None and not output_in_log_space:
-        scores = elementwise(lambda raw: tf.math.log(tf.maximum(raw, 1e-20)), scores)
+def _total(x: Tensor) -> tf.Tensor:
+    return tf.reduce_sum(ops.reduce(x.cast(tf.float32), "sum", x.dims).raw)
+
+
+def log_probabilities(result: LayerResult, *, in_log_space: bool = False, **safe_log_options: Any) -> Tensor:
+    """Exact if the layer ends in a softmax."""
+    if result.logits:
+        return ops.log_softmax(result.logits, result.logits.feature_dim)
+    return result.output if in_log_space else elementwise(lambda raw: safe_log(raw, **safe_log_options), result.output)
+
+
+def _frame_errors(x: Tensor, target: Tensor) -> Tensor:
+    best, right = (each if each.sparse_dim else ops.reduce(each, "argmax", [x.feature_dim]) for each in (x, target))
+    return elementwise(tf.not_equal, best, right.cast(tf.int32))
+
+
+def _framewise(target: Tensor, x: Tensor) -> Tensor:
+    return as_target_for(target, x, ignore=[x.feature_dim] if target.sparse_dim else [])
+
+
+def _dense(target: Tensor, x: Tensor) -> Tensor:
+    target = _framewise(target, x)
+    if target.sparse_dim is None:
+        return target.cast(x.dtype)
+    return elementwise(tf.equal, target.cast(tf.int32), Axis.static(x.feature_dim).positions()).cast(x.dtype)
+
+
+@loss("ce")
+def cross_entropy(
+    scope: LayerScope,
+    result: LayerResult,
+    target: Tensor,
+    *,
+    input_type: Literal["prob", "logits"] = "prob",
+    label_smoothing: float = 0.0,
+    focal_loss_factor: float = 0.0,
+    fake_upper_bound: float | None = None,
+    safe_log_opts: Mapping[str, Any] | None = None,
+    use_fused: bool = True,
+) -> Measure:
+    """Cross entropy against labels or a distribution. The error is the frame error. `use_fused` changes nothing."""
+    x, classes = result.output, result.output.feature_dim
+    if choose("input_type", input_type, {"prob": False, "logits": True}):
+        result = LayerResult(x, x)
+    scores, target = log_probabilities(result, **(safe_log_opts or {})), _framewise(target, x)
+    if target.sparse_dim is None:
+        if label_smoothing or focal_loss_factor:
+            raise ConfigError('"label_smoothing" and "focal_loss_factor" need a target of labels')
+        value = -ops.reduce(scores * target, "sum", [classes])
+    else:
+        value = ops.cross_entropy(scores, target, classes, smoothing=label_smoothing)
+    if focal_loss_factor:
+        missing = 1 - ops.label_scores(scores, target, classes).map(tf.exp)
+        value *= missing.map(lambda raw: tf.maximum(raw, 1e-20) ** focal_loss_factor)
+    if fake_upper_bound is not None:
+        value = value.map(lambda raw: raw + tf.stop_gradient(tf.minimum(raw, fake_upper_bound) - raw))
+    return Measure(value, _frame_errors(x, target))
+
+
+@loss("ctc")
+def ctc(
+    scope: LayerScope,
+    result: LayerResult,
+    target: Tensor,
+    *,
+    output_in_log_space: bool = False,
+    target_collapse_repeated: bool = False,
+    auto_clip_target_len: bool = False,
+    beam_width: int = 1,
+    ctc_opts: Mapping[str, bool] | None = None,
+    use_native: bool = False,
+    use_viterbi: bool = False,
+) -> Measure:
+    """CTC with the blank as the last class. The error is the edit distance of a search, which is greedy in training."""
+    check_options(_ctc_options, ctc_opts or {})
+    merge, skip, collapse = _ctc_options(**(ctc_opts or {}))
+    scores = result.logits or log_probabilities(result, in_log_space=output_in_log_space)
     time, classes, label_time = scope.dim(scores, "T"), scope.dim(scores, "F"), scope.dim(target, "T")
-    return tf.reduce_sum(ops.ctc_loss(scores, target, time=time, classes=classes, label_time=label_time).raw)
+    if label_time == time:
+        target, label_time = ops.rename_dim(target, time, own := scope.new_dim("labels", time.size)), own
+    if target_collapse_repeated or collapse:
+        target, label_time = ops.collapse(target, label_time, blank=None)
+    if auto_clip_target_len:
+        sizes = elementwise(tf.minimum, target.axis(label_time).sizes(), scores.axis(time).sizes())
+        target, label_time = ops.slice_nd(target, label_time, scalar(0), sizes)
+    dims: dict[str, Any] = {"time": time, "classes": classes}
+    if use_viterbi:
+        normalized = ops.log_softmax(scores, classes)
+        value = -ops.ctc_forced_alignment(normalized, target, label_time=label_time, merge_repeats=merge, **dims)[1]
+    else:
+        skip = skip or (use_native and scope.behavior.native_ctc_skips_impossible)
+        value = ops.ctc_loss(scores, target, label_time=label_time, merge_repeats=merge, skip_impossible=skip, **dims)
+    if beam_width > 1 and merge and not scope.training:
+        best = ops.ctc_beam_search(scores, beam_size=beam_width, **dims)
+    else:
+        best = ops.ctc_greedy_search(scores, merge_repeats=merge, **dims)
+    return Measure(value, ops.edit_distance(*best, target, label_time))
 
 
-LOSSES: dict[str, Callable[..., tf.Tensor]] = {"ctc": ctc}
+def _ctc_options(
+    *,
+    ctc_merge_repeated: bool = True,
+    ignore_longer_outputs_than_inputs: bool = False,
+    preprocess_collapse_repeated: bool = False,
+) -> tuple[bool, bool, bool]:
+    return ctc_merge_repeated, ignore_longer_outputs_than_inputs, preprocess_collapse_repeated
+
+
+def _mean_distance(distance: Callable[[tf.Tensor], tf.Tensor], x: Tensor, target: Tensor) -> Tensor:
+    return ops.reduce(elementwise(distance, x - _dense(target, x)), "mean", [d for d in x.inner_dims if d.is_static])
+
+
+@loss("mse")
+def mean_squared_error(scope: LayerScope, result: LayerResult, target: Tensor) -> Measure:
+    """The mean over the features of the squared difference."""
+    return Measure(_mean_distance(tf.square, result.output, target))
+
+
+@loss("mean_l1")
+def mean_absolute_error(scope: LayerScope, result: LayerResult, target: Tensor) -> Measure:
+    """The mean over the features of the absolute difference."""
+    return Measure(_mean_distance(tf.abs, result.output, target))
+
+
+@loss("bin_ce")
+def binary_cross_entropy(scope: LayerScope, result: LayerResult, target: Tensor, *, pos_weight: float = 1.0) -> Measure:
+    """The mean over the features of the cross entropy of sigmoid(output). The error is the share on the wrong side."""
+    x = result.output
+    if len(target.inner_dims) < len(x.inner_dims) and x.feature_dim.size == 1:
+        x = ops.squeeze(x, x.feature_dim)
+    target, features = as_target_for(target.cast(x.dtype), x), [dim for dim in x.inner_dims if dim.is_static]
+    value = elementwise(
+        lambda right, logits: tf.nn.weighted_cross_entropy_with_logits(right, logits, pos_weight), target, x
+    )
+    errors = elementwise(tf.not_equal, x > 0, target > 0.5).cast(x.dtype)
+    return Measure(ops.reduce(value, "mean", features), ops.reduce(errors, "mean", features))
+
+
+@loss("as_is", needs_target=False)
+def as_is(scope: LayerScope, result: LayerResult, target: Tensor | None, *, as_error: bool = False) -> Measure:
+    """The layer's output is the loss, or with `as_error` the error."""
+    return Measure(errors=result.output) if as_error else Measure(result.output)
+
+
+@loss("via_layer", needs_target=False)
+def via_layer(
+    scope: LayerScope,
+    result: LayerResult,
+    target: Tensor | None,
+    *,
+    error_signal_layer: LayerResult | None = None,
+    align_layer: LayerResult | None = None,
+    loss_wrt_to_act_in: bool | str = False,
+) -> Measure:
+    """The gradient is another layer's output, or this output less an alignment. The value is its part "loss"."""
+    other, x = error_signal_layer or align_layer, result.output
+    if other is None or (error_signal_layer and align_layer):
+        raise ConfigError('give either "error_signal_layer" or "align_layer"')
+    if loss_wrt_to_act_in and result.logits is None:
+        raise ConfigError('"loss_wrt_to_act_in" needs a layer that ends in a softmax')
+    signal = _dense(other.output, x) if error_signal_layer else x - _dense(other.output, x)
+    moved = result.logits if loss_wrt_to_act_in and result.logits else x
+    pull = ops.reduce(signal.map(tf.stop_gradient) * moved, "sum", x.inner_dims)
+    value = other.parts.get("loss") or scalar(0.0)
+    value = ops.reduce(value, "sum", value.inner_dims).map(tf.stop_gradient) + (pull - pull.map(tf.stop_gradient))
+    return Measure(value, _frame_errors(x, _framewise(target, x)) if target else None)
+
+
+@loss("edit_distance")
+def edit_distance(
+    scope: LayerScope,
+    result: LayerResult,
+    target: Tensor,
+    *,
+    ctc_decode: bool = False,
+    output_in_log_space: bool = False,
+    label_map: Mapping[int, int | None] | None = None,
+) -> Measure:
+    """Only an error measure. `label_map` renames labels on both sides, or with None removes them."""
+    x, time = result.output, scope.dim(result.output, "T")
+    if ctc_decode:
+        x, time = ops.ctc_greedy_search(x, time=time, classes=x.feature_dim)
+    elif x.dtype.is_floating:
+        x = ops.reduce(x, "argmax", [x.feature_dim])
+    sides = [(x.cast(tf.int32), time), (target.cast(tf.int32), scope.dim(target, "T"))]
+    for index, (labels, dim) in enumerate(sides if label_map else []):
+        mapped = labels
+        for old, new in (label_map or {}).items():
+            mapped = where(elementwise(tf.equal, labels, old), -1 if new is None else new, mapped)
+        sides[index] = ops.collapse(mapped, dim, blank=-1, merge_repeats=False)
+    return Measure(errors=ops.edit_distance(*sides[0], *sides[1]))
+
+
+@loss("expected_loss")
+def expected_loss(
+    scope: LayerScope,
+    result: LayerResult,
+    target: Tensor,
+    *,
+    loss: Mapping[str, Any],
+    loss_kind: Literal["error", "value"],
+    norm_scores: bool = True,
+    norm_scores_stop_gradient: bool = True,
+    divide_beam_size: bool = True,
+    subtract_average_loss: bool = True,
+    loss_correction_grad_only: bool = False,
+) -> Measure:
+    """Another loss, `{"class": name, "opts": {...}}`, averaged over the hypotheses of a search by their probability."""
+    beam = next((dim for dim in result.output.dims if dim in scope.frame.run.beam_scores), None)
+    if beam is None:
+        raise DimMismatchError(
+            f'it needs the hypotheses of a search, such as those of "extra.search:output", not {result.output}'
+        )
+    inner = measure(scope, loss.get("class"), result, target, loss.get("opts") or {})
+    if (each := choose("loss_kind", loss_kind, {"error": inner.errors, "value": inner.value})) is None:
+        raise ConfigError(f'the loss "{loss.get("class")}" has no {loss_kind}')
+    losses, scores = ops.reduce(each.cast(tf.float32), "sum", each.inner_dims), scope.frame.run.beam_scores[beam]
+    if norm_scores:
+        total = ops.reduce(scores, "logsumexp", [beam])
+        scores -= total.map(tf.stop_gradient) if norm_scores_stop_gradient else total
+    weights = scores.map(tf.exp)
+    value = ops.reduce(losses * weights, "sum", [beam])
+    if subtract_average_loss:
+        correction = ops.reduce(losses, "mean", [beam]).map(tf.stop_gradient) * ops.reduce(weights, "sum", [beam])
+        value -= correction - correction.map(tf.stop_gradient) if loss_correction_grad_only else correction
+    return Measure(value / beam.static_size if divide_beam_size else value)

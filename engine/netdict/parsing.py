@@ -1,88 +1,160 @@
-"""Reading a network dict into checked layer definitions, in the order in which they can be built."""
+"""Finding and checking the layers that a network needs, and what each of them reads."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
-from dimflow.common.errors import ConfigError, describe_unknown
-from dimflow.common.graphs import dependency_order
-from dimflow.common.options import check_options, choose
-from dimflow.engine.netdict import layers  # noqa: F401 (registers the built-in classes)
+from dimflow.common.options import check_options
+from dimflow.engine.errors import located
+from dimflow.engine.netdict import layers
 from dimflow.engine.netdict.behavior import Behavior
-from dimflow.engine.netdict.registry import LAYERS, LayerClass
+from dimflow.engine.netdict.graph import Block, Graph, LossDefinition, Node, Ref, map_leaves
+from dimflow.engine.netdict.losses import loss_class
+from dimflow.engine.netdict.namespaces import MAX_NESTING, Namespace
+from dimflow.engine.netdict.options import COMMON_OPTIONS, SOURCE_OPTIONS, STATE_KEYWORDS
+from dimflow.engine.netdict.registry import Link
+from dimflow.engine.netdict.sharing import parse_sharing
 
-COMMON_OPTIONS = ("class", "from", "n_out", "out_dim", "target", "loss", "loss_opts", "loss_scale", "trainable")
-SOURCE_OPTIONS = ("in_dim", "dropout", "dropout_noise_shape")
-
-
-@dataclass(frozen=True)
-class LayerDefinition:
-    name: str
-    layer_class: LayerClass
-    sources: list[str]
-    options: Mapping[str, Any]
-
-    @property
-    def place(self) -> str:
-        return f'layer "{self.name}" (class "{self.layer_class.name}")'
-
-    @property
-    def references(self) -> dict[str, str]:
-        """The options that name another layer."""
-        named = self.layer_class.layer_options
-        return {key: value for key, value in self.options.items() if key in named and isinstance(value, str)}
-
-    @property
-    def dependencies(self) -> list[str]:
-        return [*self.sources, *self.references.values()]
+layers.register_all()
 
 
-def data_key(name: str) -> str | None:
-    """The `extern_data` key that a name such as "data:classes" stands for."""
-    return "data" if name == "data" else name.removeprefix("data:") if name.startswith("data:") else None
+def parse_network(
+    network: Mapping[str, Any], behavior: Behavior, *, output: str, default_target: str, with_losses: bool, search: bool
+) -> Graph:
+    """The layers that `output` needs and, `with_losses`, those that have a loss or count as outputs."""
+    top = Namespace(network, Block(), search, registered=dict(_registered(network, "", 0)))
+    parser = _Parser(behavior, default_target, with_losses)
+    result = top.resolve(output) if output in network or not with_losses else None
+    if result:
+        parser.read(result, None)
+    parser.add_roots(top)
+    while parser.pending:
+        node = parser.pending.pop()
+        with located(node.place):
+            parser.complete(node, top.homes[node])
+    return Graph(top.block, result, parser.losses)
 
 
-def parse_network(network: Mapping[str, Any], behavior: Behavior, *, with_losses: bool) -> list[LayerDefinition]:
-    """The layers that the output and the losses need, each after those it reads."""
-    definitions: dict[str, LayerDefinition] = {}
-
-    def dependencies(name: str) -> list[str]:
-        definition = definitions[name] = _parse_layer(name, network[name], behavior)
-        needed = [other for other in definition.dependencies if data_key(other) is None]
-        if missing := [other for other in needed if other not in network]:
-            raise ConfigError(f"{definition.place}: {describe_unknown('layer', missing[0], [*network, 'data'])}")
-        return needed
-
-    roots = [
-        name
-        for name, options in network.items()
-        if name == "output" or (with_losses and isinstance(options, Mapping) and options.get("loss"))
-    ]
-    return [definitions[name] for name in dependency_order(roots, dependencies)]
+def _registered(network: Mapping[str, Any], prefix: str, depth: int) -> Iterator[tuple[str, str]]:
+    for name, options in network.items():
+        if isinstance(options, Mapping) and depth <= MAX_NESTING:
+            if key := options.get("register_as_extern_data"):
+                yield key, prefix + name
+            if isinstance(inner := options.get("subnetwork") or options.get("unit"), Mapping):
+                yield from _registered(inner, f"{prefix}{name}/", depth + 1)
 
 
-def _parse_layer(name: str, options: object, behavior: Behavior) -> LayerDefinition:
-    with _located(f'layer "{name}"'):
-        if not isinstance(options, Mapping) or "class" not in options:
-            raise ConfigError(f'expected a dict with a "class", not {options!r}')
-        layer_class = choose("layer class", options["class"], LAYERS)
-    sources = options.get("from", "data" if layer_class.input_style else [])
-    sources = list(sources) if isinstance(sources, list | tuple) else [sources]
-    definition = LayerDefinition(name, layer_class, sources, options)
-    with _located(definition.place):
-        shared = COMMON_OPTIONS + (SOURCE_OPTIONS if layer_class.input_style == "source" else ())
-        check_options(layer_class.function, options, also_known=shared)
-        if not all(isinstance(source, str) for source in sources):
-            raise ConfigError(f'"from" is the name of a layer or a list of names, not {options["from"]!r}')
-        if layer_class.input_style and (not sources or ("from" not in options and behavior.from_is_required)):
-            raise ConfigError('it has no input; name one under "from"')
-    return definition
+class _Parser:
+    def __init__(self, behavior: Behavior, default_target: str, with_losses: bool) -> None:
+        self.behavior, self.default_target, self.with_losses = behavior, default_target, with_losses
+        self.pending: list[Node] = []
+        self.losses: list[LossDefinition] = []
 
+    def include(self, wanted: Node) -> Node:
+        for node in wanted.lineage:
+            if node not in node.block.nodes:
+                node.block.nodes[node] = None
+                if node.layer_class:
+                    self.pending.append(node)
+                for framed in () if node.layer_class else node.sources:
+                    self.read(framed, node.owner)
+        return wanted
 
-@contextmanager
-def _located(place: str) -> Iterator[None]:
-    try:
-        yield
-    except ConfigError as error:
-        raise type(error)(f"{place}: {error}") from None
+    def read(self, ref: Ref, reader: Node | None) -> Ref:
+        """Note that `reader`, or with None the network itself, needs `ref`. Blocks in between pass it on."""
+        self.include(ref.node)
+        while reader and not reader.block.member(ref.node):
+            reader.needs.append(ref)
+            reader = reader.block.owner
+        if reader:
+            reader.needs.append(ref)
+            while ref.previous and not reader.block.is_loop and (holder := reader.block.owner):
+                holder.needs.append(Ref(holder, previous=True, only_parameters=True))  # Its body needs real steps.
+                reader = holder
+        block = ref.node.block
+        while block.owner and not (reader and block.member(reader)):
+            block.exports[ref.node] = None
+            block = block.owner.block
+        return ref
+
+    def add_roots(self, names: Namespace) -> None:
+        for name, options in names.layers.items():
+            if not self.with_losses or not isinstance(options, Mapping) or name.startswith("#"):
+                continue
+            wanted = name.endswith(":output") or any(
+                map(options.get, ("loss", "is_output_layer", "register_as_extern_data"))
+            )
+            if wanted and (names.search or not options.get("only_on_search")):
+                self.include(names.node(name))
+
+    def complete(self, node: Node, names: Namespace) -> None:
+        layer_class, options = node.layer_class, node.options
+        assert layer_class is not None
+        shared = [*COMMON_OPTIONS, *(SOURCE_OPTIONS if layer_class.input_style == "source" else ())]
+        hidden = [key for key in options if key.startswith("_")]
+        check_options(layer_class.function, options, also_known=shared + hidden)
+        if options["_from_is_implicit"] and options["from"]:
+            self.behavior.demand("default_source", 'name its input under "from"')
+        node.sources = [self.read(ref, node) for ref in node.sources or map(names.resolve, options["from"])]
+
+        for body in names.children.get(node, []):
+            self._enter(node, body)
+        links = {**layer_class.links, "initial_output": Link(STATE_KEYWORDS, False)}
+        for key in [key for key in options if key in links and key not in node.bodies and key != "_target"]:
+            options[key] = self._linked(options[key], links[key], names, node)
+        if "collocate_with" in options:
+            options["collocate_with"] = map_leaves(
+                [options["collocate_with"]], str, lambda name: names.resolve(name).node
+            )
+        if options.get("reuse_params"):
+            options["reuse_params"] = parse_sharing(
+                options["reuse_params"], names.resolve, lambda ref: self.read(ref, node)
+            )
+        self._add_targets(node, names)
+
+    def _enter(self, node: Node, body: Namespace) -> None:
+        if body.kind == "subnetwork":
+            node.options["_output"] = self.read(body.resolve("output"), node)
+        else:
+            name = "output" if body.kind == "loop" else next(iter(body.layers))
+            output = self.include(body.node(name) if name in body.layers else body.resolve(name).node)
+            body.block.named["output"], body.block.exports[output] = output, None
+        if body.kind == "loop" and "end" in body.layers:
+            body.block.named["end"] = self.include(body.node("end"))
+        self.add_roots(body)
+
+    def _linked(self, value: Any, link: Link, names: Namespace, reader: Node | None) -> Any:
+        return map_leaves(
+            value, str, lambda name: name if name in link.keywords else self.read(names.resolve(name), reader)
+        )
+
+    def _add_targets(self, node: Node, names: Namespace) -> None:
+        options = node.options
+        target = options.get("target", self.default_target if options.get("loss") else None)
+        if isinstance(target, list | tuple) and len(target) == 1:
+            [target] = target
+        if target:
+            node.target = names.resolve_target(target, by_step=False)
+            sized = (
+                node.layer_class
+                and node.layer_class.traits.sized
+                and not (options.get("n_out") or options.get("out_dim"))
+            )
+            if node.target.node.layer_class and sized and not node.bodies:
+                self.read(node.target, node)
+        if options.get("_target"):  # The class has asked for it.
+            options["_target"] = self.read(names.resolve_target(target or self.default_target), node)
+        if options.get("size_target"):
+            options["size_target"] = self.read(names.resolve_target(options["size_target"], by_step=False), node)
+        # A loss compares a layer with its target, which a loop that searches does not follow.
+        if self.with_losses and options.get("loss") and not (node.search and node.block.owner):
+            loss = loss_class(options["loss"])
+            loss_options = dict(options.get("loss_opts") or {})
+            for key in loss.links.keys() & loss_options.keys():
+                loss_options[key] = self._linked(loss_options[key], loss.links[key], names, None)
+            needs_target = node.target and (loss.traits.sized or "target" in options)
+            self.read(Ref(node), None)
+            self.losses.append(
+                LossDefinition(
+                    node, self.read(node.target, None) if node.target and needs_target else None, loss_options
+                )
+            )

@@ -2,9 +2,9 @@
 
 import inspect
 import typing
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal, TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
 
 from dimflow.engine.tensor import Tensor
 
@@ -15,42 +15,85 @@ class LayerResult:
 
     output: Tensor
     logits: Tensor | None = None  # the input of a final softmax
+    parts: Mapping[str, Tensor] = field(default_factory=dict)  # which other layers read as "<layer>/<part>"
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> "LayerResult":
+        return self.map_named(lambda name, x: function(x))
+
+    def map_named(self, function: Callable[[str, Tensor], Tensor]) -> "LayerResult":
+        """The function also gets a name that tells the tensors apart."""
+        logits = self.logits and function(":logits", self.logits)
+        parts = {name: function(f"/{name}", x) for name, x in self.parts.items()}
+        return LayerResult(function("", self.output), logits, parts)
+
+
+@dataclass(frozen=True)
+class Link:
+    """An option in which a string names a layer, unless it is one of the `keywords`."""
+
+    keywords: frozenset[str]
+    whole: bool  # The function gets that layer's LayerResult, not only its output.
 
 
 LayerFunction = Callable[..., Tensor | LayerResult]
-F = TypeVar("F", bound=LayerFunction)
+F = TypeVar("F", bound=Callable[..., Any])
+BodyKind = Literal["subnetwork", "loop", "unit", "branch"]
+
+
+@dataclass(frozen=True)
+class Traits:
+    sized: bool = False  # Its output has the features that `n_out`, `out_dim` or the target give.
+    broadcasts: bool = False  # Its output has the dims of its inputs.
+    stateful: bool = False  # In a loop, it depends on earlier steps.
+    input_is_optional: bool = False
+    stays_in_loop: Callable[[Mapping[str, Any]], bool] = lambda options: False
+    bodies: Mapping[str, BodyKind] = field(default_factory=dict)  # the options in which a dict holds further layers
+    prepare: Callable[[dict[str, Any], bool], None] | None = None  # rewrites the options, told whether this is search
 
 
 @dataclass(frozen=True)
 class LayerClass:
     name: str
     function: LayerFunction
-    input_style: Literal["source", "sources"] | None
+    input_style: Literal["source", "sources", "results"] | None
     options: frozenset[str]
-    layer_options: frozenset[str]  # those in which a string is the name of another layer
+    links: Mapping[str, Link]
+    traits: Traits
 
 
 LAYERS: dict[str, LayerClass] = {}
 
 
-def layer(name: str) -> Callable[[F], F]:
-    """Register `function(scope, [source | sources], *, options...)` as the layer class `name`.
+def layer(name: str, **traits: Any) -> Callable[[F], F]:
+    """Register `function(scope, [source | sources | results], *, options...)` as the layer class `name`.
 
-    A `source` is the layers under "from" joined along their features, after dropout; `sources` is the list of them.
-    An option annotated with `Tensor` takes the name of a layer, and the function gets that layer's output.
+    A `source` is the layers under "from" joined along their features, after dropout; `sources` is the list of their
+    outputs, and `results` that of their LayerResults. An option annotated with `Tensor` or `LayerResult` takes the name
+    of a layer. `traits` are the fields of `Traits`.
     """
 
     def register(function: F) -> F:
-        parameters = inspect.signature(function).parameters
-        hints = typing.get_type_hints(function)
-        options = frozenset(key for key, parameter in parameters.items() if parameter.kind is parameter.KEYWORD_ONLY)
-        layer_options = frozenset(
-            key for key in options if Tensor in (hints.get(key), *typing.get_args(hints.get(key)))
-        )
-        style: Literal["source", "sources"] | None = (
-            "source" if "source" in parameters else "sources" if "sources" in parameters else None
-        )
-        LAYERS[name] = LayerClass(name, function, style, options, layer_options)
+        LAYERS[name] = describe(name, function, Traits(**traits))
         return function
 
     return register
+
+
+def describe(name: str, function: Callable[..., Any], traits: Traits) -> LayerClass:
+    parameters, hints = inspect.signature(function).parameters, typing.get_type_hints(function)
+    options = frozenset(key for key, parameter in parameters.items() if parameter.kind is parameter.KEYWORD_ONLY)
+    leaves = {key: list(_leaves(hints.get(key))) for key in options}
+    links = {
+        key: Link(frozenset(leaf for leaf in found if isinstance(leaf, str)), LayerResult in found)
+        for key, found in leaves.items()
+        if Tensor in found or LayerResult in found
+    }
+    styles: tuple[Literal["source", "sources", "results"], ...] = ("source", "sources", "results")
+    return LayerClass(
+        name, function, next((each for each in styles if each in parameters), None), options, links, traits
+    )
+
+
+def _leaves(hint: Any) -> Iterator[Any]:
+    arguments = typing.get_args(hint)
+    yield from (leaf for argument in arguments for leaf in _leaves(argument)) if arguments else [hint]

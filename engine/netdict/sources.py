@@ -8,6 +8,8 @@ from dimflow.engine.dims import Dim
 from dimflow.engine.netdict.layer_scope import LayerScope
 from dimflow.engine.tensor import Tensor
 
+_SHARED = (1, "x")
+
 
 def joined_source(scope: LayerScope, sources: Sequence[Tensor]) -> Tensor:
     """The sources side by side along their features, after the layer's dropout."""
@@ -16,18 +18,33 @@ def joined_source(scope: LayerScope, sources: Sequence[Tensor]) -> Tensor:
         features = [scope.dim(source, "F") for source in sources]
         x, joined = ops.concat(*zip(scope.align(sources, ignore=features), features, strict=True))
         x = scope.declare(x, joined, scope.options.get("in_dim"))
-    if (rate := scope.options.get("dropout")) and scope.scope.training:
-        x = ops.dropout(x, rate, seed=scope.scope.random_seed("dropout"), shared_dims=_shared_noise_dims(scope, x))
+    # Labels cannot be scaled, so RETURNN leaves them alone.
+    if (
+        (rate := scope.options.get("dropout"))
+        and (scope.training or scope.options.get("dropout_on_forward"))
+        and not x.sparse_dim
+    ):
+        shared, same_each_step = _shared_noise(scope, x)
+        x = ops.dropout(x, rate, seed=scope.seed("dropout", each_step=not same_each_step), shared_dims=shared)
     return x
 
 
-def _shared_noise_dims(scope: LayerScope, x: Tensor) -> set[Dim]:
-    """As in RETURNN, one mask serves the whole batch and all frames unless `dropout_noise_shape` says otherwise."""
+def _shared_noise(scope: LayerScope, x: Tensor) -> tuple[set[Dim], bool]:
+    """The dims that one draw serves, and whether it serves all steps of a loop too.
+
+    As in RETURNN, one mask serves the whole batch and all frames unless an option says otherwise.
+    """
     shape = scope.options.get("dropout_noise_shape") or {}
-    if not isinstance(shape, Mapping) or any(size not in (1, "x", -1, None) for size in shape.values()):
+    if (axis := scope.options.get("dropout_axis")) is not None:
+        shape = {"*": 1, **dict.fromkeys(scope.dims(x, axis))}
+    if isinstance(shape, list | tuple):
+        dims = scope.dims(x, "*")
+        shape = {"*": shape[0], **dict(zip(reversed(dims), reversed(shape), strict=False))}
+    if not isinstance(shape, Mapping):
         raise ConfigError(f'"dropout_noise_shape" maps axes or "*" to 1 (shared) or None (independent), not {shape!r}')
-    shared = {dim: shape["*"] in (1, "x") if "*" in shape else not dim.is_static for dim in x.dims}
+    rest_is_shared = shape.get("*", 1) in _SHARED
+    shared = {dim: rest_is_shared and ("*" in shape or dim.is_outer or not dim.is_static) for dim in x.dims}
     for axes, size in shape.items():
         if axes != "*":
-            shared.update(dict.fromkeys(scope.dims(x, axes), size in (1, "x")))
-    return {dim for dim, is_shared in shared.items() if is_shared}
+            shared.update(dict.fromkeys(scope.dims(x, axes), size in _SHARED))
+    return {dim for dim, is_shared in shared.items() if is_shared}, rest_is_shared

@@ -1,31 +1,62 @@
 """Activation functions."""
 
+import dataclasses
 from collections.abc import Callable
 
 import tensorflow as tf
 
 from dimflow.common.options import choose
+from dimflow.engine.config.tf_helpers import safe_exp, safe_log
 from dimflow.engine.dims import Dim
 from dimflow.engine.tensor import Tensor, elementwise
 
-_POINTWISE: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
+# These keep finite values and their gradients finite, so the padding needs no care.
+TAME: dict[str, Callable[..., tf.Tensor]] = {
     "abs": tf.abs,
+    "ceil": tf.math.ceil,
+    "cos": tf.cos,
     "elu": tf.nn.elu,
+    "floor": tf.floor,
     "gelu": tf.nn.gelu,
+    "gelu2": lambda x: x * tf.sigmoid(1.702 * x),
     "identity": lambda x: x,
+    "leaky_relu": tf.nn.leaky_relu,
     "log_sigmoid": tf.math.log_sigmoid,
+    "logical_not": tf.logical_not,
+    "negative": tf.negative,
     "relu": tf.nn.relu,
+    "relu6": tf.nn.relu6,
+    "round": tf.round,
+    "safe_log": safe_log,
+    "selu": tf.nn.selu,
     "sigmoid": tf.sigmoid,
+    "sign": tf.sign,
     "silu": tf.nn.silu,
+    "sin": tf.sin,
     "softplus": tf.nn.softplus,
+    "softsign": tf.nn.softsign,
+    "stop_gradient": tf.stop_gradient,
     "swish": tf.nn.silu,
     "tanh": tf.tanh,
+    "zeros_like": tf.zeros_like,
+}
+POINTWISE: dict[str, Callable[..., tf.Tensor]] = TAME | {
+    "exp": tf.exp,
+    "expm1": tf.math.expm1,
+    "log": tf.math.log,
+    "log1p": tf.math.log1p,
+    "reciprocal": tf.math.reciprocal,
+    "rsqrt": tf.math.rsqrt,
+    "safe_exp": safe_exp,
+    "sqrt": tf.sqrt,
+    "square": tf.square,
 }
 
 
-def activate(x: Tensor, name: str) -> Tensor:
+def activate(x: Tensor, name: str, **options: object) -> Tensor:
     """Apply the pointwise function of that name."""
-    return elementwise(choose("activation", name, _POINTWISE), x)
+    function = choose("activation", name, POINTWISE)
+    return elementwise(lambda raw: function(raw, **options), x if name in TAME else x.with_padding(1))
 
 
 def softmax(x: Tensor, dim: Dim) -> Tensor:
@@ -38,6 +69,10 @@ def log_softmax(x: Tensor, dim: Dim) -> Tensor:
 
 
 def _normalize(function: Callable[..., tf.Tensor], x: Tensor, dim: Dim) -> Tensor:
-    # A finite floor keeps an empty sequence from turning into NaN.
-    x = x.with_finite_padding().fill_padding(dim, float(x.dtype.min) / 2)
-    return x.map(lambda raw: function(raw, axis=x.index(dim))).fill_padding(dim, 0)
+    x = x.with_finite_padding().fill_padding(dim, floor(x.dtype))
+    return dataclasses.replace(x, raw=function(x.raw, axis=x.index(dim))).fill_padding(dim, 0)
+
+
+def floor(dtype: tf.DType) -> float:
+    """A score that gets no weight. Unlike minus infinity, it keeps an empty sequence from turning into NaN."""
+    return float(dtype.min) / 2

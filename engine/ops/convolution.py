@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import tensorflow as tf
 
@@ -10,6 +11,7 @@ from dimflow.engine.dims import Dim
 from dimflow.engine.errors import DimMismatchError
 from dimflow.engine.ops.dense import check_weight
 from dimflow.engine.ops.windows import Window, pad_for_windows
+from dimflow.engine.precision import in_compute_type
 from dimflow.engine.tensor import Scalar, Tensor, elementwise
 
 
@@ -29,7 +31,7 @@ def conv(
     check_weight(weight, [*(window.size for window in windows), in_dim.static_size // groups, out_dim.static_size])
 
     def kernel(raw: tf.Tensor) -> tf.Tensor:
-        raw = _convolve(raw, weight, windows, groups)
+        raw = in_compute_type(partial(_convolve, windows=windows, groups=groups), raw, weight)
         return raw if bias is None else tf.nn.bias_add(raw, bias)
 
     return _slide(kernel, x, windows, in_dim, out_dim, fill=0)

@@ -1,74 +1,158 @@
 """Connectionist temporal classification. As in RETURNN, the blank is the last class."""
 
-import dataclasses
-
 import tensorflow as tf
 
-from dimflow.engine.dims import Dim, batch_dim
+from dimflow.engine.dims import Dim, automatic_dim
 from dimflow.engine.errors import DimMismatchError
 from dimflow.engine.ops.indexing import check_labels, gather
-from dimflow.engine.ops.reshaping import compaction
-from dimflow.engine.tensor import Tensor, forbid
+from dimflow.engine.ops.joining import shift
+from dimflow.engine.ops.reduction import reduce
+from dimflow.engine.ops.rows import Rows
+from dimflow.engine.ops.selection import marked_positions
+from dimflow.engine.tensor import Axis, Tensor, elementwise, forbid
+
+_IMPOSSIBLE = -1e30
 
 
-def ctc_loss(logits: Tensor, labels: Tensor, *, time: Dim, classes: Dim, label_time: Dim) -> Tensor:
-    """The negative log probability of each sequence's labels, of shape [batch]."""
-    vocabulary = check_labels(labels)
-    if classes.static_size != vocabulary.static_size + 1:
-        raise DimMismatchError(f"CTC needs one class more than the labels {vocabulary} for the blank, not {classes}")
-    if logits.other_dims(time, classes) != (batch_dim,) or labels.other_dims(label_time) != (batch_dim,):
+class _Problem:
+    """Scores [rows, frames, classes] and the labels [rows, labels] to which they are to be aligned."""
+
+    def __init__(
+        self, scores: Tensor, labels: Tensor, time: Dim, classes: Dim, label_time: Dim, merge_repeats: bool
+    ) -> None:
+        vocabulary = check_labels(labels)
+        self.rows = Rows([scores, labels], [time, classes, label_time])
+        self.frames, self.counts = self.rows.sizes(scores, time), self.rows.sizes(labels, label_time)
+        # The kernels take no batch without frames, so there is one more.
+        self.scores = tf.pad(self.rows.flatten(scores.cast(tf.float32), time, classes), [[0, 0], [0, 1], [0, 0]])
+        ids = self.rows.flatten(labels.cast(tf.int32), label_time)
+        self.ids = tf.clip_by_value(ids, 0, vocabulary.static_size - 1)
+        self.real = tf.sequence_mask(self.counts, labels.extent(label_time))
+        repeats = tf.math.count_nonzero(self.real[:, 1:] & (ids[:, 1:] == ids[:, :-1]), 1, dtype=tf.int32)
+        self.impossible = self.counts + (repeats if merge_repeats else 0) > self.frames
+        self.complaint = f"CTC has more labels than frames along {time} (a repeat takes two); subsample less"
+
+    def demand_alignments(self) -> None:
+        forbid(self.rows.restore(self.impossible), self.complaint + " or use larger units")
+
+
+def ctc_loss(
+    logits: Tensor,
+    labels: Tensor,
+    *,
+    time: Dim,
+    classes: Dim,
+    label_time: Dim,
+    merge_repeats: bool = True,
+    skip_impossible: bool = False,
+) -> Tensor:
+    """The negative log probability of each sequence's labels. With `skip_impossible` it is 0 if they do not fit."""
+    if labels.sparse_dim and classes.static_size != labels.sparse_dim.static_size + 1:
         raise DimMismatchError(
-            f"CTC needs scores [batch, time, classes] and labels [batch, time], not {logits}, {labels}"
+            f"CTC needs one class more than the labels {labels.sparse_dim} for the blank, not {classes}"
         )
-
-    frames = _sizes_by_sequence(logits, time)
-    ids = tf.clip_by_value(tf.cast(labels.arranged([batch_dim, label_time]), tf.int32), 0, vocabulary.static_size - 1)
-    real = tf.sequence_mask(_sizes_by_sequence(labels, label_time), labels.extent(label_time))
-    repeats = real[:, 1:] & (ids[:, 1:] == ids[:, :-1])
-    impossible = (
-        tf.math.count_nonzero(real, 1, dtype=tf.int32) + tf.math.count_nonzero(repeats, 1, dtype=tf.int32) > frames
-    )
-    forbid(
-        Tensor(impossible, (batch_dim,)),
-        f"CTC has more labels than frames along {time} (a repeat takes two); subsample less or use larger units",
-    )
-
-    # The kernel refuses a sequence without labels and a batch without frames, so both get a dummy.
-    scores = tf.cast(logits.with_finite_padding().arranged([time, batch_dim, classes]), tf.float32)
-    silent = ~tf.reduce_any(real, axis=1)
-    places = tf.where(tf.concat([silent[:, None], real], axis=1))
+    problem = _Problem(logits, labels, time, classes, label_time, merge_repeats)
+    if not skip_impossible:
+        problem.demand_alignments()
+    # The kernel refuses a sequence without labels, so such a one gets a dummy label and no frames.
+    silent, scores = problem.counts == 0, tf.transpose(problem.scores, [1, 0, 2])
+    places = tf.where(tf.concat([silent[:, None], problem.real], axis=1))
     loss, _ = tf.raw_ops.CTCLoss(
-        inputs=tf.pad(scores, [[0, 1], [0, 0], [0, 0]]),
+        inputs=scores,
         labels_indices=tf.stack([places[:, 0], tf.maximum(places[:, 1] - 1, 0)], axis=1),
-        labels_values=tf.gather_nd(tf.pad(ids, [[0, 0], [1, 0]]), places),
-        sequence_length=tf.where(silent | impossible, 0, frames),
+        labels_values=tf.gather_nd(tf.pad(problem.ids, [[0, 0], [1, 0]]), places),
+        sequence_length=tf.where(silent | problem.impossible, 0, problem.frames),
+        ctc_merge_repeated=merge_repeats,
         ignore_longer_outputs_than_inputs=True,
     )
-    return Tensor(loss + _all_blank_loss(scores, frames, silent), (batch_dim,))
+    return problem.rows.restore(loss + _all_blank_loss(problem, silent))
 
 
-def _all_blank_loss(scores: tf.Tensor, frames: tf.Tensor, silent: tf.Tensor) -> tf.Tensor:
+def _all_blank_loss(problem: _Problem, silent: tf.Tensor) -> tf.Tensor:
     """The loss of the `silent` sequences, and 0 for the others."""
     rows = tf.where(silent)[:, 0]
-    blanks = tf.nn.log_softmax(tf.gather(scores, rows, axis=1))[:, :, -1]
-    real = tf.range(tf.shape(scores)[0])[:, None] < tf.gather(frames, rows)
-    return tf.math.unsorted_segment_sum(-tf.reduce_sum(tf.where(real, blanks, 0), axis=0), rows, tf.size(frames))
+    blanks = tf.nn.log_softmax(tf.gather(problem.scores, rows))[:, :, -1]
+    real = tf.sequence_mask(tf.gather(problem.frames, rows), tf.shape(blanks)[1])
+    return tf.math.unsorted_segment_sum(-tf.reduce_sum(tf.where(real, blanks, 0), axis=1), rows, tf.size(silent))
 
 
-def _sizes_by_sequence(x: Tensor, dim: Dim) -> tf.Tensor:
-    return tf.broadcast_to(x.axis(dim).sizes().arranged([batch_dim]), [x.extent(batch_dim)])
+def ctc_forced_alignment(
+    log_probs: Tensor,
+    labels: Tensor,
+    *,
+    time: Dim,
+    classes: Dim,
+    label_time: Dim,
+    blank: int = -1,
+    merge_repeats: bool = True,
+) -> tuple[Tensor, Tensor]:
+    """The best class of each frame among the paths that give `labels`, and that path's log probability."""
+    problem = _Problem(log_probs, labels, time, classes, label_time, merge_repeats)
+    problem.demand_alignments()
+    # The states are the labels, with a blank before each and after the last.
+    blanks = tf.fill(tf.shape(problem.ids), blank % classes.static_size)
+    states = tf.reshape(tf.stack([blanks, problem.ids], axis=2), [problem.rows.count, 2 * tf.shape(blanks)[1]])
+    states = tf.pad(states, [[0, 0], [0, 1]], constant_values=blank % classes.static_size)
+    is_label = tf.range(tf.shape(states)[1]) % 2 == 1
+    may_skip = is_label & (states != _earlier(states, 2, -1)) if merge_repeats else is_label
+    may_stay = tf.ones_like(is_label) if merge_repeats else ~is_label
+
+    def advance(before: tuple[tf.Tensor, tf.Tensor], frame: tuple[tf.Tensor, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
+        best, (scores, real) = before[0], frame
+        ways = [
+            tf.where(may_stay, best, _IMPOSSIBLE),
+            _earlier(best, 1),
+            tf.where(may_skip, _earlier(best, 2), _IMPOSSIBLE),
+        ]
+        moves = tf.argmax(ways, axis=0, output_type=tf.int32)
+        return tf.where(real, tf.reduce_max(ways, axis=0) + scores, best), tf.where(real, moves, 0)
+
+    emissions = tf.transpose(tf.gather(tf.maximum(problem.scores, -1e20), states, axis=2, batch_dims=1), [1, 0, 2])
+    real = tf.range(tf.shape(emissions)[0])[:, None, None] < problem.frames[:, None]
+    start = tf.where(tf.range(tf.shape(states)[1]) == 0, tf.zeros_like(emissions[0]), _IMPOSSIBLE)
+    totals, moves = tf.scan(
+        advance, (tf.stop_gradient(emissions), real), (tf.stop_gradient(start), tf.zeros_like(states))
+    )
+    ends = tf.stack([2 * problem.counts, tf.maximum(2 * problem.counts - 1, 0)], axis=1)
+    last = tf.gather(ends, tf.argmax(tf.gather(totals[-1], ends, batch_dims=1), axis=1), batch_dims=1)
+    earlier = tf.scan(
+        lambda state, move: tf.maximum(state - tf.gather(move, state, batch_dims=1), 0), moves, last, reverse=True
+    )
+    path = tf.gather(states, tf.transpose(earlier[1:]), batch_dims=1)
+    alignment = problem.rows.restore(path, [log_probs.axis(time)], classes)
+    return alignment, reduce(gather(log_probs, classes, alignment), "sum", [time])
 
 
-def ctc_greedy_search(scores: Tensor, *, time: Dim, classes: Dim, blank_penalty: float = 0.0) -> tuple[Tensor, Dim]:
+def _earlier(values: tf.Tensor, steps: int, fill: float = _IMPOSSIBLE) -> tf.Tensor:
+    return tf.pad(values, [[0, 0], [steps, 0]], constant_values=fill)[:, :-steps]
+
+
+def collapse(path: Tensor, time: Dim, *, blank: int | None, merge_repeats: bool = True) -> tuple[Tensor, Dim]:
+    """Merge repeated labels, then drop the blanks."""
+    keep = elementwise(tf.not_equal, path, -1 if blank is None else blank)
+    if merge_repeats:
+        keep &= elementwise(tf.not_equal, path, shift(path, time, 1, value=-1))
+    label_time = automatic_dim(f"labels of {time.name}")
+    return gather(path, time, marked_positions(keep, time, label_time)), label_time
+
+
+def ctc_greedy_search(
+    scores: Tensor, *, time: Dim, classes: Dim, blank_penalty: float = 0.0, merge_repeats: bool = True
+) -> tuple[Tensor, Dim]:
     """Take the best class of each frame, merge repeats and drop blanks. `scores` are logits or log probabilities."""
-    blank, others = classes.static_size - 1, scores.other_dims(time, classes)
-    raw = scores.arranged([*others, time, classes]) - tf.one_hot(blank, blank + 1, dtype=scores.dtype) * blank_penalty
-    best = scores.with_axes(tf.argmax(raw, axis=-1, output_type=tf.int32), [*others, time]).fill_padding(time, blank)
-    others = best.other_dims(time)
-    path = best.arranged([*others, time])
-    previous = tf.pad(path, [*[[0, 0]] * len(others), [1, 0]], constant_values=blank)[..., :-1]
-    counts, places = compaction((path != blank) & (path != previous))
-    label_time = Dim(f"labels of {time.name}")
-    lengths = best.with_axes(counts, others).with_padding(0)
-    labels = gather(best, time, Tensor(places, (*others, label_time), {**lengths.lengths, label_time: lengths}))
-    return dataclasses.replace(labels, sparse_dim=classes - 1), label_time
+    blank = classes.static_size - 1
+    if blank_penalty:
+        scores -= Tensor(tf.one_hot(blank, blank + 1, dtype=scores.dtype) * blank_penalty, (classes,))
+    labels, label_time = collapse(reduce(scores, "argmax", [classes]), time, blank=blank, merge_repeats=merge_repeats)
+    return labels.as_indices(classes - 1), label_time
+
+
+def ctc_beam_search(logits: Tensor, *, time: Dim, classes: Dim, beam_size: int) -> tuple[Tensor, Dim]:
+    """The most probable labels, summed over their alignments, as far as a beam of prefixes finds them."""
+    rows = Rows([logits], [time, classes])
+    scores = tf.pad(tf.transpose(rows.flatten(logits, time, classes), [1, 0, 2]), [[0, 1], [0, 0], [0, 0]])
+    [best], _ = tf.nn.ctc_beam_search_decoder(scores, rows.sizes(logits, time), beam_size)
+    labels = tf.cast(tf.sparse.to_dense(best, -1), tf.int32)
+    lengths = rows.restore(tf.math.count_nonzero(labels >= 0, 1, dtype=tf.int32))
+    axis = Axis(automatic_dim(f"labels of {time.name}"), tf.shape(labels)[1], lengths)
+    return rows.restore(labels, [axis], classes - 1), axis.dim

@@ -1,13 +1,16 @@
-"""Linear maps. Weights are plain arrays in the layout of RETURNN's checkpoints."""
+"""Linear maps and products. Weights are plain arrays in the layout of RETURNN's checkpoints."""
 
 import dataclasses
+import string
+from collections.abc import Sequence
 
 import tensorflow as tf
 
 from dimflow.engine.dims import Dim
 from dimflow.engine.errors import DimMismatchError
 from dimflow.engine.ops.indexing import check_labels
-from dimflow.engine.tensor import Tensor
+from dimflow.engine.precision import in_compute_type
+from dimflow.engine.tensor import Tensor, joint_lengths
 
 
 def linear(x: Tensor, weight: tf.Tensor, bias: tf.Tensor | None = None, *, in_dim: Dim, out_dim: Dim) -> Tensor:
@@ -16,7 +19,7 @@ def linear(x: Tensor, weight: tf.Tensor, bias: tf.Tensor | None = None, *, in_di
     x = x.with_finite_padding()
     others = x.other_dims(in_dim)
     # One large 2-D product is much faster than a batch of small ones.
-    rows = tf.matmul(tf.reshape(x.arranged([*others, in_dim]), [-1, in_dim.static_size]), weight)
+    rows = in_compute_type(tf.matmul, tf.reshape(x.arranged([*others, in_dim]), [-1, in_dim.static_size]), weight)
     if bias is not None:
         rows = tf.nn.bias_add(rows, bias)
     return x.with_axes(tf.reshape(rows, [*map(x.extent, others), out_dim.static_size]), [*others, out_dim])
@@ -28,6 +31,33 @@ def embed(labels: Tensor, weight: tf.Tensor, *, out_dim: Dim) -> Tensor:
     check_weight(weight, [vocabulary.static_size, out_dim.static_size])
     rows = tf.gather(weight, tf.clip_by_value(labels.raw, 0, vocabulary.static_size - 1))
     return dataclasses.replace(labels.with_axes(rows, [*labels.dims, out_dim]), sparse_dim=None, finite_padding=True)
+
+
+def project(x: Tensor, weight: tf.Tensor, bias: tf.Tensor | None = None, *, in_dim: Dim, out_dim: Dim) -> Tensor:
+    """`linear` for features, and the same map of their one-hot code for labels."""
+    if x.sparse_dim is None:
+        return linear(x, weight, bias, in_dim=in_dim, out_dim=out_dim)
+    rows = embed(x, weight, out_dim=out_dim)
+    return rows if bias is None else rows.map(lambda raw: raw + bias)
+
+
+def dot(left: Tensor, right: Tensor, dims: Sequence[Dim]) -> Tensor:
+    """Multiply, and sum over the real positions of `dims`. The other dims that both have are matched.
+
+    The result has the matched dims, then those of `left`, then those of `right`.
+    """
+    left, right = left.with_finite_padding(), right.with_finite_padding()
+    for dim in dims:
+        left, right = (left.fill_padding(dim, 0), right) if dim in left.lengths else (left, right.fill_padding(dim, 0))
+    kept = dict.fromkeys([*left.other_dims(*dims), *right.other_dims(*dims)])
+    order = sorted(kept, key=lambda dim: (not dim.is_batch, dim not in left.dims or dim not in right.dims))
+    letters = dict(zip([*order, *dims], string.ascii_letters, strict=False))
+    formula = "{},{}->{}".format(*("".join(letters[dim] for dim in each) for each in (left.dims, right.dims, order)))
+    raw = in_compute_type(lambda *arrays: tf.einsum(formula, *arrays), left.raw, right.raw)
+    lengths = {dim: sizes for dim, sizes in joint_lengths([left, right]).items() if dim not in dims}
+    if varying := [dim for dim, sizes in lengths.items() if set(sizes.dims) & set(dims)]:
+        raise DimMismatchError(f"cannot sum over {list(dims)}, because the lengths of {varying[0]} vary along it")
+    return Tensor(raw, tuple(order), lengths, finite_padding=True)
 
 
 def check_weight(weight: tf.Tensor, shape: list[int]) -> None:

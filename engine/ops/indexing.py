@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from dimflow.common.errors import ConfigError
-from dimflow.engine.dims import Dim, ceil_div, minus
+from dimflow.engine.dims import Dim, automatic_dim, ceil_div, minus
 from dimflow.engine.errors import DimMismatchError
 from dimflow.engine.tensor import Axis, Scalar, Tensor, elementwise, forbid, joint_lengths
 
@@ -41,8 +41,19 @@ def gather(x: Tensor, dim: Dim, positions: Tensor, *, fill: Scalar = 0) -> Tenso
     }
     picked = Tensor(tf.gather(table, rows), (*shared, *new, *rest), lengths)
     before, after = x.dims[: x.index(dim)], x.dims[x.index(dim) + 1 :]
-    order = sorted((*before, *new, *after), key=lambda each: not each.is_batch)
+    order = sorted((*before, *new, *after), key=lambda each: (not each.is_batch, not each.is_outer))
     return Tensor(picked.arranged(order), tuple(order), joint_lengths([picked, inside]), x.sparse_dim, True)
+
+
+def take(x: Tensor, dim: Dim, positions: Tensor) -> Tensor:
+    """A cheaper `gather` that reorders a static dim. `positions` has that dim too, and all lie inside it."""
+    shared = positions.other_dims(dim)
+    if not set(shared) <= set(x.dims):
+        return gather(x, dim, positions)
+    order = (*shared, dim, *x.other_dims(*shared, dim))
+    raw = tf.gather(x.arranged(order), positions.arranged([*shared, dim]), axis=len(shared), batch_dims=len(shared))
+    lengths = {other: take(sizes, dim, positions) if dim in sizes.dims else sizes for other, sizes in x.lengths.items()}
+    return Tensor(raw, order, lengths, x.sparse_dim, x.finite_padding)
 
 
 def slice_dim(
@@ -90,14 +101,13 @@ def slice_nd(
     """
     start = start.map(lambda raw: tf.cast(raw, tf.int32) if raw.dtype.is_integer else raw)
     if isinstance(size, int):
-        window = Axis.static(Dim(name, max(size, min_size)))
+        window = Axis.static(automatic_dim(name, max(size, min_size)))
     else:
         wanted = x.axis(dim).sizes() - start if size is None else size
-        sizes = elementwise(lambda raw: tf.maximum(tf.cast(raw, tf.int32), min_size), wanted).with_padding(0)
-        window = Axis(Dim(name), tf.maximum(tf.reduce_max(sizes.raw), 0), sizes)
+        window = Axis.of_lengths(automatic_dim(name), elementwise(tf.maximum, wanted, min_size))
     positions = start + window.positions()
     order = (*positions.other_dims(window.dim), window.dim)
-    return gather(x, dim, positions.with_axes(positions.arranged(order), order)), window.dim
+    return gather(x, dim, positions.transposed(order)), window.dim
 
 
 def check_labels(labels: Tensor) -> Dim:

@@ -1,17 +1,17 @@
-"""Joining, merging, splitting and renaming dims."""
+"""Adding, removing, merging, splitting and renaming dims."""
 
 import dataclasses
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import tensorflow as tf
 
 from dimflow.engine.dims import Dim, ceil_div, minus
 from dimflow.engine.errors import DimMismatchError
 from dimflow.engine.ops.indexing import gather
-from dimflow.engine.tensor import Axis, Tensor, elementwise, forbid, joint_dims, joint_lengths
+from dimflow.engine.tensor import Axis, Scalar, Tensor, elementwise, forbid, joint_order, scalar
 
 
 def rename_dim(x: Tensor, old: Dim, new: Dim) -> Tensor:
@@ -27,6 +27,8 @@ def _size(dim: Dim) -> str:
 
 
 def _renamed(x: Tensor, old: Dim, new: Dim) -> Tensor:
+    if old not in x.dims and not any(old in sizes.dims for sizes in x.lengths.values()):
+        return x
     dims = tuple(new if dim == old else dim for dim in x.dims)
     lengths = {new if dim == old else dim: _renamed(sizes, old, new) for dim, sizes in x.lengths.items()}
     return dataclasses.replace(x, dims=dims, lengths=lengths)
@@ -37,43 +39,71 @@ def match_axis(x: Tensor, dim: Dim, axis: Axis, *, message: str | None = None) -
     own = x.axis(dim)
     if dim.is_static and axis.dim.is_static:
         return rename_dim(x, dim, axis.dim)
-    if own.lengths and axis.lengths and own.lengths.raw is axis.lengths.raw and dim == axis.dim:
-        return x
+    if own.lengths and axis.lengths and own.lengths.raw is axis.lengths.raw:
+        return rename_dim(x, dim, axis.dim)
     message = message or f"{dim} and {axis.dim} are declared the same, but their lengths differ"
     forbid(elementwise(tf.not_equal, own.sizes(), axis.sizes()), message)
-    raw = with_extent(x.raw, x.index(dim), own.extent, axis.extent)
+    return replace_axis(x, dim, axis)
+
+
+def replace_axis(x: Tensor, dim: Dim, axis: Axis) -> Tensor:
+    """Give `dim` the name, extent and lengths of `axis`, which must have no real position that `dim` lacks."""
+    raw = with_extent(x.raw, x.index(dim), x.extent(dim), axis.extent)
     lengths = {
-        other: match_axis(sizes, dim, axis) if dim in sizes.dims else sizes for other, sizes in x.lengths.items()
+        other: replace_axis(sizes, dim, axis) if dim in sizes.dims else sizes for other, sizes in x.lengths.items()
     }
     return dataclasses.replace(x, lengths=lengths).with_axes(raw, [axis if each == dim else each for each in x.dims])
 
 
-def with_extent(raw: tf.Tensor, index: int, old: tf.Tensor, new: tf.Tensor) -> tf.Tensor:
-    """Cut or zero-pad one axis of an array at its end."""
-    raw = tf.pad(raw, [[0, minus(new, old) if axis == index else 0] for axis in range(raw.shape.rank)])
+def with_extent(raw: tf.Tensor, index: int, old: tf.Tensor, new: tf.Tensor, fill: Scalar = 0) -> tf.Tensor:
+    """Cut or pad one axis of an array at its end."""
+    amounts = [[0, minus(new, old) if axis == index else 0] for axis in range(raw.shape.rank)]
+    raw = tf.pad(raw, amounts, constant_values=tf.cast(fill, raw.dtype))
     return raw[(*[slice(None)] * index, slice(0, new))]
 
 
-def concat(*parts: tuple[Tensor, Dim]) -> tuple[Tensor, Dim]:
-    """Join tensors, each along its own static dim. Dims that only some of them have are broadcast."""
-    joined = functools.reduce(operator.add, [dim for _, dim in parts])
-    tensors = [x.with_finite_padding() for x, _ in parts]
-    taken = [dim for _, dim in parts]
-    order = [dim for dim in joint_dims(tensors) if any(dim in x.other_dims(own) for x, own in parts)]
-    if clash := [dim for dim in taken if dim in order]:
-        raise DimMismatchError(f"cannot join along {clash[0]}, since another part has it as a further axis")
-    extents = [next(x.extent(dim) for x in tensors if dim in x.dims) for dim in order]
-    arrays = [x.arranged([*order, dim]) for x, dim in zip(tensors, taken, strict=True)]
-    arrays = [
-        raw if len(x.dims) > len(order) else tf.broadcast_to(raw, [*extents, dim.static_size])
-        for raw, x, dim in zip(arrays, tensors, taken, strict=True)
-    ]
-    return Tensor(tf.concat(arrays, -1), (*order, joined), joint_lengths(tensors), tensors[0].sparse_dim, True), joined
+def broadcast(x: Tensor, axes: Iterable[Axis]) -> Tensor:
+    """Repeat `x` along those of the `axes` that it lacks."""
+    missing = {axis.dim: axis for axis in axes if axis.dim not in x.dims}
+    if not missing:
+        return x
+    x = x.with_finite_padding()
+    order = x.dims
+    for dim in missing:
+        order = joint_order([order, [dim]])
+    result = [missing.get(dim) or x.axis(dim) for dim in order]
+    return x.with_axes(tf.broadcast_to(x.arranged(order), [axis.extent for axis in result]), result)
+
+
+def full(axes: Sequence[Axis], value: Scalar | Tensor, dtype: tf.DType | str = tf.float32) -> Tensor:
+    """A tensor with these axes that holds `value` everywhere."""
+    x = broadcast(value.cast(dtype) if isinstance(value, Tensor) else scalar(value, dtype), axes)
+    return x.transposed([*x.other_dims(*(axis.dim for axis in axes)), *(axis.dim for axis in axes)])
+
+
+def insert_axis(x: Tensor, axis: Axis, *, before: Dim | None = None) -> Tensor:
+    """Repeat `x` along a new axis, which comes last unless it is to stand `before` another."""
+    if axis.dim in x.dims:
+        raise DimMismatchError(f"{x} has the dim {axis.dim} already")
+    index = len(x.dims) if before is None else x.index(before)
+    return broadcast(x, [axis]).transposed([*x.dims[:index], axis.dim, *x.dims[index:]])
+
+
+def squeeze(x: Tensor, dim: Dim) -> Tensor:
+    """Remove a dim of size 1."""
+    if dim.is_static and dim.size != 1:
+        raise DimMismatchError(f"cannot squeeze {dim}, whose size is not 1")
+    if dim.is_static and not any(dim in sizes.dims for sizes in x.lengths.values()):
+        return x.with_axes(tf.squeeze(x.raw, x.index(dim)), x.other_dims(dim))
+    forbid(elementwise(tf.not_equal, x.axis(dim).sizes(), 1), f"cannot squeeze {dim}, whose length is not 1")
+    return gather(x, dim, scalar(0))
 
 
 def merge_dims(x: Tensor, dims: Sequence[Dim]) -> tuple[Tensor, Dim]:
     """Flatten `dims`, the first varying slowest, into their product. Padding between them is squeezed out."""
     others = x.other_dims(*dims)
+    if any(set(dims) & set(x.lengths[other].dims) for other in others if other in x.lengths):
+        return _merged_with_lengths(x, dims)
     if not dims or any(dim.is_batch for dim in dims):
         raise DimMismatchError(f"cannot merge {list(dims)}: name at least one dim, and not the batch dim")
     merged = functools.reduce(operator.mul, dims)
@@ -102,6 +132,15 @@ def merge_dims(x: Tensor, dims: Sequence[Dim]) -> tuple[Tensor, Dim]:
     return gather(x.with_finite_padding().with_axes(raw, [*before, gappy, *after]), gappy.dim, positions), merged
 
 
+def _merged_with_lengths(x: Tensor, dims: Sequence[Dim]) -> tuple[Tensor, Dim]:
+    """Where the lengths of another dim vary along the merged ones, they are merged as well."""
+    varying = [dim for dim in x.other_dims(*dims) if dim in x.lengths and set(dims) & set(x.lengths[dim].dims)]
+    bare = {dim: sizes for dim, sizes in x.lengths.items() if dim not in varying}
+    result, merged = merge_dims(dataclasses.replace(x.with_finite_padding(), lengths=bare), dims)
+    lengths = {dim: merge_dims(broadcast(x.lengths[dim], x.axes(dims)), dims)[0] for dim in varying}
+    return dataclasses.replace(result, lengths={**result.lengths, **lengths}), merged
+
+
 def compaction(keep: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """How many flags are true along the last axis, and where they are, followed by positions past the end."""
     extent = tf.shape(keep)[-1]
@@ -111,12 +150,12 @@ def compaction(keep: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def split_dim(
-    x: Tensor, dim: Dim, into: Sequence[Dim | Axis | None], *, pad: bool | None = None
+    x: Tensor, dim: Dim, into: Sequence[Dim | Axis | None], *, pad: bool | None = None, fill: Scalar = 0
 ) -> tuple[Tensor, tuple[Dim, ...]]:
     """Unflatten `dim`, the first of `into` varying slowest.
 
     One entry, None or a dim of varying size, may be left to follow from the others. With `pad`, which is the default
-    for a dim of varying size, a sequence that does not divide evenly is filled up with zeros.
+    for a dim of varying size, a sequence that does not divide evenly is filled up with `fill`.
     """
     source = x.axis(dim)
     axes = _split_axes(source, into, pad=not dim.is_static if pad is None else pad)
@@ -129,18 +168,18 @@ def split_dim(
         for slot in slots[1:]:
             positions = positions * slot.sizes() + slot.positions()
         order = (*positions.other_dims(*(slot.dim for slot in slots)), *(slot.dim for slot in slots))
-        x = gather(x, dim, positions.with_axes(positions.arranged(order), order))
+        x = gather(x, dim, positions.transposed(order), fill=fill)
         for slot, part in zip(slots, dims, strict=True):
             x = rename_dim(x, slot.dim, part)
         return x, dims
 
     extents = [axis.extent for axis in axes]
     if any(axis.dim.size != 1 for axis in axes[1:]):
-        x = x.fill_padding(dim, 0)  # The last group reads past the end.
+        x = x.fill_padding(dim, fill)  # The last group reads past the end.
     index = x.index(dim)
     before, after = x.dims[:index], x.dims[index + 1 :]
     exact = dim.is_static and math.prod(extents) == dim.size
-    raw = x.raw if exact else with_extent(x.raw, index, source.extent, math.prod(extents))
+    raw = x.raw if exact else with_extent(x.raw, index, source.extent, math.prod(extents), fill)
     raw = tf.reshape(raw, [*map(x.extent, before), *extents, *map(x.extent, after)])
     return x.with_axes(raw, [*before, *axes, *after]), dims
 

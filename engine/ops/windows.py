@@ -77,3 +77,14 @@ def pad_for_windows(x: Tensor, windows: Sequence[Window], fill: Scalar) -> tuple
     if amounts:
         raw = tf.pad(raw, [amounts.get(dim, [0, 0]) for dim in x.dims], constant_values=tf.cast(fill, x.dtype))
     return x.with_axes(raw, [renamed.get(dim, dim) for dim in x.dims]), padded_dims
+
+
+def unfold(x: Tensor, dim: Dim, taps: Dim, *, stride: int = 1, left: int | None = None) -> tuple[Tensor, Dim]:
+    """Put the `taps` of each window after its position.
+
+    Without `left`, windows stay inside the sequence. With it, one starts `left` before every `stride`-th position, and
+    reads zeros outside.
+    """
+    window = Window(dim, taps.static_size, stride, padding="valid" if left is None else "same")
+    starts = x.axis(dim).resized(window.count)
+    return gather(x, dim, starts.positions() * stride - (left or 0) + Axis.static(taps).positions()), starts.dim

@@ -11,8 +11,6 @@ import tensorflow as tf
 from dimflow.engine import Dim, batch_dim, checks
 from dimflow.engine.extern_data import size_key
 from dimflow.engine.model import Model
-from dimflow.engine.netdict.losses import LOSSES
-from dimflow.engine.netdict.registry import LAYERS
 
 CASES = sorted(Path(os.environ.get("NETDICT_CASES") or Path(__file__).with_name("netdict")).glob("*.npz"))
 
@@ -35,15 +33,10 @@ def test_there_are_cases():
 def test_case(path):
     case = np.load(path)
     spec = json.loads(str(case["spec"]))
-    missing = set(spec["layer_classes"]) - set(LAYERS)
-    missing |= {layer["loss"] for layer in spec["network"].values() if "loss" in layer} - set(LOSSES)
-    missing |= {"reuse_params"} & {option for layer in spec["network"].values() for option in layer}
-    if missing:
-        pytest.skip(f"not supported: {', '.join(sorted(missing))}")
     dims = {name: Dim(name, each["size"], each["kind"]) for name, each in spec["dims"].items()} | {"batch": batch_dim}
     model = Model.from_config({key: decode(spec[key], dims) for key in ("network", "extern_data", "behavior_version")})
-    with_losses = spec["has_loss"]
-    model.build(with_losses=with_losses)
+    with_losses, search = spec["has_loss"], spec["search"]
+    model.build(with_losses=with_losses, search=search)
 
     parameters = entries(case, "param/")
     assert {name: tuple(each.shape) for name, each in model.variables.items()} == {
@@ -57,10 +50,10 @@ def test_case(path):
     @tf.function(input_signature=[model.extern_data.signature(entries(case, "in/"))], autograph=False)
     def step(batch):
         with checks.collect() as flags, tf.GradientTape() as tape:
-            result = model(batch, with_losses=with_losses)
+            result = model(batch, with_losses=with_losses, search=search)
             objective = result.objective
         gradients = tape.gradient(objective, trainable, unconnected_gradients="zero") if with_losses else {}
-        losses = {name: (loss.total, loss.count) for name, loss in result.losses.items()}
+        losses = {name: (loss.total, loss.count) for name, loss in result.losses.items() if not loss.only_errors}
         return result.output, losses, objective, tf.nest.map_structure(tf.convert_to_tensor, gradients), flags
 
     output, losses, objective, gradients, flags = step(batch)
@@ -94,7 +87,8 @@ def check_output(output, case, declared, assert_close):
     for index, dim in enumerate(dims, start=1):
         if not dim.is_static:
             np.testing.assert_array_equal(lengths[dim], case[f"out_len/{index}"])
-    for number, row in enumerate(output.arranged([batch_dim, *dims]).numpy()):
+    padded = output.arranged([batch_dim, *dims]).numpy()
+    for number, row in enumerate(np.broadcast_to(padded, [count, *padded.shape[1:]])):
         real = tuple(slice(lengths[dim][number]) for dim in dims)
         (assert_close if row.dtype.kind in "fc" else np.testing.assert_array_equal)(
             row[real], case["out"][number][real]

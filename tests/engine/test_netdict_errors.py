@@ -40,6 +40,8 @@ def test_mismatched_dims_say_where_each_came_from():
             "output": {"class": "combine", "kind": "add", "from": ["conv", "data"]},
         }
     ).splitlines()
-    assert lines[0].startswith('layer "output" (class "combine"): its inputs do not fit together')
+    assert lines[0].startswith(
+        'layer "output" (class "combine"): its inputs differ in length, ceil(time/2) against time'
+    )
     assert '"conv"  [batch, ceil(time/2), conv:out(4)]' in lines[1] and 'ceil(time/2) from layer "conv"' in lines[1]
     assert '"data"  [batch, time, feature(4)]' in lines[2]

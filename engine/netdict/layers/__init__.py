@@ -1,5 +1,9 @@
-"""The built-in layer classes, by family. Importing this package registers them."""
+"""The built-in layer classes, by family."""
 
-from dimflow.engine.netdict.layers import basic, convolution, dense, shapes
+import importlib
+import pkgutil
 
-__all__ = ["basic", "convolution", "dense", "shapes"]
+
+def register_all() -> None:
+    for family in pkgutil.iter_modules(__path__):
+        importlib.import_module(f"{__name__}.{family.name}")

@@ -1,45 +1,101 @@
-"""Layers without parameters that keep the shape."""
+"""Layers without parameters that pass their input on, changed value by value or not at all."""
 
-import functools
-from collections.abc import Callable
+import operator
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import tensorflow as tf
 
-from dimflow.common.options import choose
+from dimflow.common.errors import ConfigError
+from dimflow.engine import ops
+from dimflow.engine.errors import DimMismatchError
+from dimflow.engine.loops import Step
 from dimflow.engine.netdict.layer_scope import LayerScope
 from dimflow.engine.netdict.registry import LayerResult, layer
-from dimflow.engine.tensor import Tensor, elementwise
+from dimflow.engine.network import Emission
+from dimflow.engine.tensor import Tensor, scalar
 
-_COMBINATIONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
-    "add": Tensor.__add__,
-    "average": Tensor.__add__,
-    "sub": Tensor.__sub__,
-    "mul": Tensor.__mul__,
-    "truediv": Tensor.__truediv__,
-    "maximum": functools.partial(elementwise, tf.maximum),
-    "minimum": functools.partial(elementwise, tf.minimum),
+_ARITHMETIC: dict[str, Callable[[Any, Any], Tensor]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
 }
 
 
-def activated(scope: LayerScope, x: Tensor, activation: str | None) -> LayerResult:
-    return LayerResult(scope.activate(x, activation), x if activation in ("softmax", "log_softmax") else None)
+def activated(scope: LayerScope, x: Tensor, name: str | None, options: Mapping[str, Any] | None = None) -> LayerResult:
+    """Besides a function's name, `name` may be a sum or product such as "1 - sigmoid"."""
+    if not name or name == "none":
+        return LayerResult(x)
+    if name in ("softmax", "log_softmax"):
+        return LayerResult((ops.softmax if name == "softmax" else ops.log_softmax)(x, scope.dim(x, "F")), x)
+    if formula := re.fullmatch(r"([\w.]+) *([-+*/]) *([\w.]+)", name):
+        left, right = (
+            scalar(float(side)) if re.fullmatch(r"[\d.]+", side) else activated(scope, x, side).output
+            for side in formula.group(1, 3)
+        )
+        return LayerResult(_ARITHMETIC[formula[2]](left, right))
+    return LayerResult(ops.activate(x, name, **(options or {})))
 
 
-@layer("copy")
-@layer("dropout")
-def copy(scope: LayerScope, source: Tensor) -> Tensor:
-    """Pass the input on: to join sources, to apply `dropout` or to carry a loss."""
-    return source
+@layer("copy", broadcasts=True)
+@layer("dropout", broadcasts=True)
+def copy(scope: LayerScope, source: Tensor, *, extra_deps: Sequence[Tensor] = ()) -> LayerResult:
+    """Pass the input on: to join sources, to apply `dropout` or to carry a loss. `extra_deps` are built too."""
+    first = scope.frame.read(scope.node.sources[0])
+    return first if first.output is source else LayerResult(source)
 
 
 @layer("activation")
-def activation_layer(scope: LayerScope, source: Tensor, *, activation: str) -> LayerResult:
-    """Apply an activation function."""
-    return activated(scope, source, activation)
+def activation_layer(
+    scope: LayerScope, source: Tensor, *, activation: str | None, opts: Mapping[str, Any] | None = None
+) -> LayerResult:
+    """Apply an activation function, with `opts` as its arguments."""
+    return activated(scope, source, activation, opts)
 
 
-@layer("combine")
-def combine(scope: LayerScope, sources: list[Tensor], *, kind: str, activation: str | None = None) -> LayerResult:
-    """Combine the sources value by value, from left to right."""
-    x = functools.reduce(choose("kind", kind, _COMBINATIONS), scope.align(sources))
-    return activated(scope, x / len(sources) if kind == "average" else x, activation)
+@layer("gating")
+def gating(scope: LayerScope, source: Tensor, *, activation: str | None, gate_activation: str = "sigmoid") -> Tensor:
+    """Multiply the first half of the features by the second, each after its activation."""
+    features = scope.in_dim(source)
+    if features.static_size % 2:
+        raise DimMismatchError(f"it cannot halve the features {features}")
+    half = scope.new_dim("out", features.static_size // 2, "feature")
+    dims = [half if dim == features else dim for dim in source.dims]
+    value, gate = (source.with_axes(raw, dims) for raw in tf.split(source.raw, 2, source.index(features)))
+    return activated(scope, value, activation).output * activated(scope, gate, gate_activation).output
+
+
+@layer("cast")
+def cast(scope: LayerScope, source: Tensor, *, dtype: str) -> Tensor:
+    """Convert to another type."""
+    return source.cast(dtype)
+
+
+@layer("print")
+def print_layer(
+    scope: LayerScope, source: Tensor, *, summarize: int = 99, extra_print_args: Sequence[Any] = ()
+) -> Tensor:
+    """Pass the input on, and print it at run time with zeros as its padding."""
+    if not (isinstance(step := scope.frame.loop, Step) and step.turn.on_trial):
+        tf.print(scope.path, str(source), *extra_print_args, source.with_padding(0).raw, summarize=summarize)
+    return source
+
+
+@layer("hdf_dump")
+def hdf_dump(
+    scope: LayerScope,
+    source: Tensor,
+    *,
+    filename: str | Callable[..., str],
+    extra: Mapping[str, Tensor] | None = None,
+    labels: Sequence[str] | None = None,
+    dump_per_run: bool = False,
+) -> Tensor:
+    """Pass the input on, and have the trainer write it and the `extra` layers to an HDF dataset."""
+    if scope.frame.in_step:
+        raise ConfigError("it cannot run inside a loop; let nothing in the loop read it, so that it can move out")
+    options = {"filename": filename, "labels": labels, "dump_per_run": dump_per_run}
+    scope.frame.run.emissions[scope.path] = Emission(options, {"data": source, **(extra or {})})
+    return source

@@ -1,29 +1,32 @@
 """Layers that slide a window."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+import tensorflow as tf
 
 from dimflow.common.errors import ConfigError
 from dimflow.engine import ops
 from dimflow.engine.dims import Dim
 from dimflow.engine.errors import DimMismatchError
 from dimflow.engine.initializers import InitSpec
-from dimflow.engine.netdict.axes import AxesRef
+from dimflow.engine.netdict.axes import AxesRef, AxisRef
 from dimflow.engine.netdict.layer_scope import LayerScope
 from dimflow.engine.netdict.layers.basic import activated
+from dimflow.engine.netdict.layers.shapes import permuted
 from dimflow.engine.netdict.registry import LayerResult, layer
-from dimflow.engine.tensor import Tensor
+from dimflow.engine.tensor import Axis, Tensor
 
 PerAxis = int | Sequence[int]
 
 
-@layer("conv")
+@layer("conv", sized=True)
 def conv(
     scope: LayerScope,
     source: Tensor,
     *,
     filter_size: Sequence[int],
-    padding: str,
+    padding: str | PerAxis,
     strides: PerAxis = 1,
     dilation_rate: PerAxis = 1,
     groups: int = 1,
@@ -33,16 +36,37 @@ def conv(
     activation: str | None = None,
     forward_weights_init: InitSpec = "glorot_uniform",
     bias_init: InitSpec = 0.0,
+    filter: Tensor | None = None,
+    filter_perm: Mapping[AxisRef, AxisRef] | Sequence[AxisRef] | None = None,
+    bias: Tensor | None = None,
+    input_expand_dims: int = 0,
+    input_split_feature_dim: int | None = None,
+    input_add_feature_dim: bool = False,
+    auto_use_channel_first: bool | None = None,
+    use_time_mask: bool = False,
+    pad_seq_len_to_power: float | None = None,
 ) -> LayerResult:
-    """Convolve over one to three axes."""
-    in_dim, out_dim = scope.in_dim(source), scope.out_dim()
-    windows = _windows(scope, source, in_spatial_dims, filter_size, strides, dilation_rate, padding)
-    shape = [*(window.size for window in windows), in_dim.static_size // max(groups, 1), out_dim.static_size]
-    weight = scope.parameter("W", shape, forward_weights_init)
-    with_bias = scope.behavior.conv_with_bias if with_bias is None else with_bias
-    bias = scope.parameter("bias", [out_dim.static_size], bias_init) if with_bias else None
-    x, dims = ops.conv(source, weight, bias, windows=windows, in_dim=in_dim, out_dim=out_dim, groups=groups)
-    return activated(scope, _declare_all(scope, x, dims, out_spatial_dims), activation)
+    """Convolve over one to three axes. The last three options change no result here."""
+    x, given = source, source.inner_dims
+    for number in range(input_expand_dims):
+        x = ops.insert_axis(x, Axis.static(scope.new_dim(f"expanded{number}", 1)), before=x.feature_dim)
+    if input_split_feature_dim:
+        x, _ = ops.split_dim(x, x.feature_dim, [None, scope.new_dim("channels", input_split_feature_dim, "feature")])
+    if input_add_feature_dim or not any(dim.is_static for dim in given):
+        x = ops.insert_axis(x, Axis.static(scope.new_dim("channel", 1, "feature")))
+    in_dim, out_dim = scope.in_dim(x), scope.out_dim()
+    if x is not source:
+        dims = [*scope.dims(source, in_spatial_dims), *(dim for dim in x.inner_dims if dim != in_dim)]
+        in_spatial_dims = (
+            list(dict.fromkeys(dims))[: len(filter_size)] if not in_spatial_dims else [*dict.fromkeys(dims)]
+        )
+    dims = _spatial_dims(scope, x, in_spatial_dims, filter_size)
+    x, windows = _windows(x, dims, filter_size, strides, dilation_rate, padding)
+    shape = [*filter_size, in_dim.static_size // max(groups, 1), out_dim.static_size]
+    weight = _given(scope, filter, filter_perm, shape) if filter else scope.parameter("W", shape, forward_weights_init)
+    offset = _bias(scope, bias, scope.behavior.conv_with_bias if with_bias is None else with_bias, bias_init)
+    x, made = ops.conv(x, weight, offset, windows=windows, in_dim=in_dim, out_dim=out_dim, groups=groups)
+    return activated(scope, scope.declare_all(x, made, out_spatial_dims), activation)
 
 
 @layer("pool")
@@ -57,29 +81,81 @@ def pool(
     dilation_rate: PerAxis = 1,
     in_spatial_dims: AxesRef | None = None,
     out_spatial_dims: Sequence[Dim] | None = None,
+    use_channel_first: bool | None = None,
+    use_time_mask: bool = False,
 ) -> Tensor:
-    """Take the maximum or the average of each window."""
-    windows = _windows(scope, source, in_spatial_dims, pool_size, strides or pool_size, dilation_rate, padding)
-    x, dims = ops.pool(source, mode.lower(), windows=windows, feature=scope.in_dim(source))
-    return _declare_all(scope, x, dims, out_spatial_dims)
+    """Take the "max" or the "avg" of each window. The last two options change no result here."""
+    dims = _spatial_dims(scope, source, in_spatial_dims, pool_size)
+    x, windows = _windows(source, dims, pool_size, strides or pool_size, dilation_rate, str(padding))
+    x, made = ops.pool(x, mode.lower(), windows=windows, feature=scope.in_dim(source))
+    return scope.declare_all(x, made, out_spatial_dims)
+
+
+@layer("transposed_conv", sized=True)
+def transposed_conv(
+    scope: LayerScope,
+    source: Tensor,
+    *,
+    filter_size: Sequence[int],
+    strides: PerAxis | None = None,
+    padding: str = "same",
+    remove_padding: PerAxis = 0,
+    output_padding: PerAxis | None = None,
+    in_spatial_dims: AxesRef | None = None,
+    out_spatial_dims: Sequence[Dim] | None = None,
+    with_bias: bool = True,
+    activation: str | None = None,
+    forward_weights_init: InitSpec = "glorot_uniform",
+    bias_init: InitSpec = 0.0,
+    filter: Tensor | None = None,
+    filter_perm: Mapping[AxisRef, AxisRef] | Sequence[AxisRef] | None = None,
+    bias: Tensor | None = None,
+    use_time_mask: bool = False,
+) -> LayerResult:
+    """Upsample along one to three axes. `use_time_mask` changes no result here."""
+    in_dim, out_dim = scope.in_dim(source), scope.out_dim()
+    dims = _spatial_dims(scope, source, in_spatial_dims, filter_size)
+    options = {"strides": strides or filter_size, "output_padding": output_padding, "remove_padding": remove_padding}
+    steps = [
+        ops.Upsampling(dim, size, stride, padding.lower(), extra, crop)
+        for dim, size, stride, extra, crop in zip(
+            dims, filter_size, *(_each(v, dims, k) for k, v in options.items()), strict=True
+        )
+    ]
+    shape = [*filter_size, out_dim.static_size, in_dim.static_size]
+    if filter:
+        weight = _given(scope, filter, filter_perm, shape)
+    else:
+        stored = [*filter_size, *[1] * (len(dims) == 1), *shape[-2:]]
+        weight = tf.reshape(scope.parameter("W_native_transposed_conv", stored, forward_weights_init), shape)
+    x, made = ops.transposed_conv(
+        source, weight, _bias(scope, bias, with_bias, bias_init), steps=steps, in_dim=in_dim, out_dim=out_dim
+    )
+    return activated(scope, scope.declare_all(x, made, out_spatial_dims), activation)
+
+
+def _spatial_dims(scope: LayerScope, x: Tensor, axes: AxesRef | None, sizes: Sequence[int]) -> list[Dim]:
+    if not isinstance(sizes, list | tuple):
+        raise ConfigError(f"the window has one size for each axis, as in ({sizes},), not {sizes!r}")
+    if not axes and len(sizes) > 1:
+        scope.behavior.demand("implicit_spatial_dims", "name the axes there")
+    dims = scope.dims(x, axes) if axes else [dim for dim in x.inner_dims if dim != scope.in_dim(x)]
+    if len(dims) != len(sizes):
+        raise DimMismatchError(f'the window {sizes} does not fit the axes {dims}; name them in "in_spatial_dims"')
+    return dims
 
 
 def _windows(
-    scope: LayerScope,
-    x: Tensor,
-    axes: AxesRef | None,
-    sizes: Sequence[int],
-    strides: PerAxis,
-    dilations: PerAxis,
-    padding: str,
-) -> list[ops.Window]:
-    if not isinstance(sizes, list | tuple):
-        raise ConfigError(f"the window has one size for each axis, as in ({sizes},), not {sizes!r}")
-    dims = scope.dims(x, axes) if axes else [dim for dim in x.other_dims(scope.in_dim(x)) if not dim.is_batch]
-    if len(dims) != len(sizes):
-        raise DimMismatchError(f'the window {sizes} does not fit the axes {dims}; name them in "in_spatial_dims"')
-    settings = zip(dims, sizes, _each(strides, dims, "strides"), _each(dilations, dims, "dilation_rate"), strict=True)
-    return [ops.Window(dim, size, stride, dilation, padding.lower()) for dim, size, stride, dilation in settings]
+    x: Tensor, dims: Sequence[Dim], sizes: Sequence[int], strides: PerAxis, dilations: PerAxis, padding: str | PerAxis
+) -> tuple[Tensor, list[ops.Window]]:
+    """A number as `padding` means that many zeros on each side."""
+    windows = []
+    settings = _each(strides, dims, "strides"), _each(dilations, dims, "dilation_rate"), _each(padding, dims, "padding")
+    for dim, size, stride, dilation, margin in zip(dims, sizes, *settings, strict=True):
+        if not isinstance(margin, str):
+            x, dim = ops.pad(x, dim, margin, margin)
+        windows.append(ops.Window(dim, size, stride, dilation, margin.lower() if isinstance(margin, str) else "valid"))
+    return x, windows
 
 
 def _each(value: Any, dims: Sequence[Dim], option: str) -> Sequence[Any]:
@@ -89,7 +165,14 @@ def _each(value: Any, dims: Sequence[Dim], option: str) -> Sequence[Any]:
     return values
 
 
-def _declare_all(scope: LayerScope, x: Tensor, made: Sequence[Dim], declared: Sequence[Dim] | None) -> Tensor:
-    for dim, name in zip(made, _each(declared, made, "out_spatial_dims"), strict=True):
-        x = scope.declare(x, dim, name)
-    return x
+def _given(scope: LayerScope, x: Tensor, order: Any, shape: Sequence[int]) -> tf.Tensor:
+    """A layer's output in the place of a parameter."""
+    x = permuted(scope, x, order) if order else x
+    if [dim.size for dim in x.dims if dim.size != 1] != [size for size in shape if size != 1]:
+        raise DimMismatchError(f"it needs weights of the shape {list(shape)}, not {x}")
+    return tf.reshape(x.raw, shape)
+
+
+def _bias(scope: LayerScope, given: Tensor | None, wanted: bool, init: InitSpec) -> tf.Tensor | None:
+    shape = [scope.out_dim().static_size]
+    return _given(scope, given, None, shape) if given else scope.parameter("bias", shape, init) if wanted else None

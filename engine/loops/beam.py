@@ -1,0 +1,133 @@
+"""Batched beam search. A sequence's hypotheses do not depend on its batch."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import tensorflow as tf
+
+from dimflow.common.errors import ConfigError
+from dimflow.engine import ops
+from dimflow.engine.dims import Dim, automatic_dim
+from dimflow.engine.loops.loop import LoopResult, run_loop
+from dimflow.engine.loops.step import Step
+from dimflow.engine.tensor import Axis, Tensor, elementwise, scalar, where
+
+EMPTY = -1e30  # the score of a place in the beam that holds no hypothesis
+
+
+@dataclass(frozen=True)
+class Hypotheses:
+    labels: Tensor  # [batch, beam, time]
+    scores: Tensor  # [batch, beam], best first; places beyond the possible hypotheses have `EMPTY`
+
+
+@dataclass(frozen=True)
+class Beam:
+    dim: Dim
+
+    @classmethod
+    def of_size(cls, size: int, name: str = "beam") -> "Beam":
+        if not isinstance(size, int) or size < 1:
+            raise ConfigError(f"the beam size must be a positive int, not {size!r}")
+        return cls(Dim(name, size, "beam"))
+
+    @property
+    def places(self) -> Tensor:
+        return Axis.static(self.dim).positions()
+
+    def start(self) -> Tensor:
+        """Search starts from a single hypothesis."""
+        return where(self.places > 0, scalar(EMPTY), 0.0)
+
+    def scores(self, step: Step) -> Tensor:
+        return self._state(step).latest(self.start)
+
+    def set_scores(self, step: Step, scores: Tensor) -> None:
+        self._state(step).keep(scores)
+
+    def final_scores(self, result: LoopResult) -> Tensor:
+        return result.state[f":scores of {self.dim.name}"]
+
+    def _state(self, step: Step) -> Step:
+        return Step(step.turn, f":scores of {self.dim.name}")
+
+    def choose(
+        self,
+        step: Step,
+        log_probs: Tensor,
+        classes: Dim,
+        *,
+        length_exponent: float = 0.0,
+        combine: Callable[[Tensor, Tensor], Tensor] = Tensor.__add__,
+        forced: Tensor | None = None,
+    ) -> Tensor:
+        """Keep the best continuations, reorder the loop's state to match, and return their labels.
+
+        A hypothesis that has ended goes on with label 0 at no cost. With a `length_exponent` of 1 its score grows with
+        the steps, so that all compete by their mean. The last place always follows the `forced` labels, if given.
+        """
+        old = base = self.scores(step)
+        labels = Axis.static(classes).positions()
+        if length_exponent:
+            steps = tf.cast(tf.maximum(step.index.raw, 1), tf.float32)
+            base = where(step.ended, base * scalar(((steps + 1) / steps) ** length_exponent), base)
+        log_probs = where(step.ended, where(labels > 0, scalar(EMPTY), 0.0), log_probs)
+        candidates = elementwise(tf.maximum, where(old > EMPTY / 2, combine(base, log_probs), EMPTY), EMPTY)
+
+        rows, size = ops.Rows([candidates, step.active], [self.dim, classes]), self.dim.static_size
+        flat = tf.reshape(rows.flatten(candidates, self.dim, classes), [rows.count, size * classes.static_size])
+        if forced is None:
+            best = tf.math.top_k(flat, size).indices
+        else:
+            origin = tf.where(step.index.raw > 0, size - 1, 0)
+            wanted = rows.flatten(
+                ops.gather(
+                    ops.broadcast(where(step.ended, 0, forced), [Axis.static(self.dim)]), self.dim, scalar(origin)
+                )
+            )
+            wanted = (origin * classes.static_size + wanted)[:, None]
+            others = tf.where(tf.range(flat.shape[1]) == wanted, 2 * EMPTY, flat)
+            best = tf.concat([tf.math.top_k(others, size - 1).indices, wanted], axis=1)
+        scores, best = (
+            rows.restore(raw, [Axis.static(self.dim)]) for raw in (tf.gather(flat, best, batch_dims=1), best)
+        )
+
+        # A sequence whose search is over must not change while the others go on.
+        running = ops.reduce(ops.broadcast(step.active, [Axis.static(self.dim)]), "any", [self.dim])
+        sources = where(running, elementwise(tf.math.floordiv, best, classes.static_size), self.places)
+        step.reorder(sources.as_indices(self.dim))
+        self.set_scores(step, where(running, scores, old))
+        return elementwise(tf.math.floormod, best, classes.static_size).as_indices(classes)
+
+    def end(self, step: Step, flag: Tensor) -> None:
+        """Like `step.end`, but the search does not wait for empty places either."""
+        step.end(flag | (self.scores(step) <= EMPTY / 2))
+
+
+def beam_search(
+    next_log_probs: Callable[[Step, Tensor], Tensor],
+    *,
+    classes: Dim,
+    beam_size: int,
+    max_length: Tensor,
+    eos: int = 0,
+    length_normalization: bool = True,
+) -> Hypotheses:
+    """Find the best label sequences under `next_log_probs(step, previous label)`, which keeps its state in `step`.
+
+    The label `eos` starts and ends a sequence, and is not part of the result. `max_length` has the batch dim.
+    """
+    beam = Beam.of_size(beam_size)
+
+    def extend(step: Step) -> None:
+        label = step.child(":label")
+        log_probs = next_log_probs(
+            step, label.previous(lambda: ops.full(max_length.axes(), eos, tf.int32).as_indices(classes))
+        )
+        label.emit(
+            chosen := label.keep(beam.choose(step, log_probs, classes, length_exponent=float(length_normalization)))
+        )
+        beam.end(step, elementwise(tf.equal, chosen, eos))
+
+    result = run_loop(extend, Axis.of_lengths(automatic_dim("hypothesis"), max_length), must_end=True)
+    return Hypotheses(result.outputs[":label"], beam.final_scores(result))

@@ -1,0 +1,235 @@
+"""Running the TensorFlow code of an "eval" layer.
+
+It sees each source as RETURNN shows it within a loop: with one batch axis in front, and zeros as its padding.
+"""
+
+import ast
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from dimflow.common.errors import ConfigError, DimflowError
+from dimflow.engine import checks, ops
+from dimflow.engine.config import tf_helpers, tf_views
+from dimflow.engine.config.stand_ins import Config
+from dimflow.engine.dims import Dim
+from dimflow.engine.errors import DimMismatchError
+from dimflow.engine.netdict.layer_scope import LayerScope
+from dimflow.engine.netdict.matching import align
+from dimflow.engine.ops.activations import TAME
+from dimflow.engine.tensor import Axis, Tensor, elementwise, joint_dims, joint_lengths
+
+_HELPERS = {"numpy": np, "log_sigmoid": tf.math.log_sigmoid, "swish": tf.nn.silu, "gelu": tf.nn.gelu} | {
+    name: value for name, value in vars(tf_helpers).items() if getattr(value, "__module__", None) == tf_helpers.__name__
+}
+
+
+class DataView:
+    """The part of RETURNN's `Data` that configs use."""
+
+    def __init__(self, x: Tensor, rows: ops.Rows | None = None, inner: Sequence[Dim] | None = None) -> None:
+        self._x, self._rows = x, rows or ops.Rows([x], x.inner_dims)
+        inner = list(x.inner_dims if inner is None else inner)
+        self._batched = bool(self._rows.axes)
+        self._dims: list[Dim | None] = [*[None] * self._batched, *inner]
+        static = [index for index, dim in enumerate(self._dims) if dim and dim.is_static]
+        self.sparse, self.dtype, self.batch_dim_axis = (
+            x.sparse_dim is not None,
+            x.dtype.name,
+            0 if self._batched else None,
+        )
+        self.time_dim_axis = next((index for index, dim in enumerate(self._dims) if dim and not dim.is_static), None)
+        self.feature_dim_axis = static[-1] if static and not self.sparse else None
+        self.shape = tuple(dim.size if dim in x.dims else 1 for dim in inner)
+        self.batch_shape = (*[None] * self._batched, *self.shape)
+        self.ndim, self.batch_ndim = len(self.shape), len(self.batch_shape)
+        self.dim = x.sparse_dim.size if x.sparse_dim else self.batch_shape[static[-1]] if static else None
+        self.is_batch_major, self.is_time_major = self._batched, self.time_dim_axis == 0
+
+    @functools.cached_property
+    def placeholder(self) -> tf.Tensor:
+        x = ops.broadcast(self._x, self._rows.axes).with_padding(0)
+        inner = [dim for dim in self._dims if dim]
+        present = [dim for dim in inner if dim in x.dims]
+        raw = self._rows.flatten(x, *present) if self._batched else x.arranged(present)
+        for index, dim in enumerate(self._dims):
+            raw = tf.expand_dims(raw, index) if dim and dim not in x.dims else raw
+        return tf.ensure_shape(raw, self.batch_shape)
+
+    @property
+    def raw_tensor(self) -> tf.Tensor:
+        return self.placeholder
+
+    @property
+    def size_placeholder(self) -> dict[int, tf.Tensor]:
+        dims = self._dims[self._batched :]
+        return {
+            axis: self._rows.sizes(self._x, dim)
+            for axis, dim in enumerate(dims)
+            if dim and dim in self._x.dims and not dim.is_static
+        }
+
+    def get_sequence_lengths(self) -> tf.Tensor:
+        return next(iter(self.size_placeholder.values()))
+
+    def get_sequence_mask(self) -> tf.Tensor:
+        return tf.sequence_mask(self.get_sequence_lengths(), tf.shape(self.placeholder)[self.time_dim_axis])
+
+    def get_batch_dim(self) -> tf.Tensor:
+        return tf.shape(self.placeholder)[0]
+
+    def get_placeholder_as_batch_major(self) -> tf.Tensor:
+        return self.placeholder
+
+    def copy(self, name: str | None = None) -> "DataView":
+        return self
+
+    copy_template = copy_as_batch_major = copy
+
+
+class NetworkView:
+    def __init__(self, scope: LayerScope) -> None:
+        self._config = Config(dict(scope.frame.run.config))
+        self.train_flag, self.search_flag, self.global_train_step = (
+            scope.training,
+            scope.node.search,
+            scope.scope.step_seed[1],
+        )
+
+    def get_config(self) -> Config:
+        return self._config
+
+    def cond_on_train(self, in_training: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        return in_training() if self.train_flag else otherwise()
+
+
+class LayerView:
+    def __init__(self, scope: LayerScope, x: Tensor) -> None:
+        self.name, self.output, self.network = scope.path, DataView(x), NetworkView(scope)
+
+
+def evaluate(
+    scope: LayerScope, sources: Sequence[Tensor], code: str | Callable[..., Any], names: Mapping[str, Any]
+) -> Tensor:
+    declared = scope.options.get("out_type")
+    # With a declared shape, the code may combine sources that do not broadcast.
+    free = callable(declared) or bool({"shape", "dim_tags"} & scope.out_type().keys())
+    tensors = align(sources, scope.behavior, broadcast_all=True) if free else scope.align(sources)
+
+    def run(source: Callable[..., Any]) -> tf.Tensor:
+        visible = {"source": source, "self": LayerView(scope, tensors[0]), **names}
+        try:
+            if callable(code):
+                return tf.convert_to_tensor(code(**visible))
+            return tf.convert_to_tensor(
+                eval(code, {"tf": tf_views.tensorflow_for(_parsed(code)), **_HELPERS, **visible})
+            )
+        except DimflowError:
+            raise
+        except Exception as error:
+            raise ConfigError(f"its code raised {type(error).__name__}: {error}") from error
+
+    if isinstance(code, str) and _is_tame(code, names, len(sources)):
+        return elementwise(lambda *arrays: run(arrays.__getitem__), *tensors)
+
+    inner = [dim for dim in joint_dims(tensors) if not dim.is_outer]
+    rows, lengths = ops.Rows(tensors, inner), joint_lengths(tensors)
+    axes = [Axis(dim, next(x.extent(dim) for x in tensors if dim in x.dims), lengths.get(dim)) for dim in inner]
+
+    def source(
+        index: int,
+        auto_convert: bool = True,
+        enforce_batch_major: bool = False,
+        as_data: bool = False,
+        as_layer: bool = False,
+    ) -> Any:
+        x = tensors[index] if auto_convert else sources[index]
+        if as_layer:
+            return LayerView(scope, sources[index])
+        if auto_convert and x.dtype.is_floating:  # so that what the code makes of the padding reaches no gradient
+            x = ops.broadcast(x, [axis for axis in axes if axis.lengths])
+        view = DataView(x, rows, inner if auto_convert else None)
+        return view if as_data else view.placeholder
+
+    if callable(declared):
+        declared = declared(sources=[LayerView(scope, x) for x in sources], name=scope.path, network=NetworkView(scope))
+    return _named(
+        scope,
+        run(source),
+        rows,
+        axes,
+        declared._x.inner_dims if isinstance(declared, DataView) else (declared or {}).get("dim_tags"),
+    )
+
+
+def _named(
+    scope: LayerScope, raw: tf.Tensor, rows: ops.Rows, axes: Sequence[Axis], declared: Sequence[Dim] | None
+) -> Tensor:
+    """Each axis of the result is that of the sources in its place, unless its size has changed."""
+    if raw.shape.rank is None:
+        raw = tf.ensure_shape(
+            raw, [*[None] * bool(rows.axes), *scope.out_type().get("shape", [axis.dim.size for axis in axes])]
+        )
+    sizes = raw.shape.as_list()[bool(rows.axes) :]
+    if declared is not None:
+        known = {axis.dim: axis for axis in axes}
+        axes = [known.get(scope.resolve(dim)) or scope.axis(dim) for dim in declared if not dim.is_outer]
+    paired = _paired(sizes, axes)
+    if any(size is None and axis is None for size, axis in zip(sizes, paired, strict=True)):
+        raise DimMismatchError(
+            f'its code gives the shape {raw.shape}; declare the dims with "out_type": {{"dim_tags": [...]}}'
+        )
+    axes = [axis or Axis.static(scope.new_dim(str(n), sizes[n], "feature")) for n, axis in enumerate(paired)]
+    wanted = [*[rows.count] * bool(rows.axes), *(axis.extent for axis in axes)]
+    if wanted:
+        checks.forbid(tf.reduce_any(tf.shape(raw) != wanted), "its code has changed the length of an axis")
+    x = rows.restore(raw if rows.axes else raw[None], axes)
+    return Tensor(x.raw, x.dims, x.lengths)
+
+
+def _paired(sizes: Sequence[int | None], axes: Sequence[Axis]) -> list[Axis | None]:
+    """By place if there are as many, and else each size with the first free axis that has it."""
+    if len(sizes) == len(axes):
+        fits = [
+            size in (None, axis.dim.size) or (size != 1 and not axis.dim.is_static)
+            for size, axis in zip(sizes, axes, strict=True)
+        ]
+        return [axis if fit else None for axis, fit in zip(axes, fits, strict=True)]
+    paired: list[Axis | None] = []
+    for size in sizes:
+        paired.append(next((axis for axis in axes if axis.dim.size == size and axis not in paired), None))
+    return paired
+
+
+@functools.cache
+def _parsed(code: str) -> ast.Module:
+    try:
+        return ast.parse(code.strip())
+    except SyntaxError as error:
+        raise ConfigError(f"{code!r} is no Python expression: {error.msg}") from None
+
+
+def _is_tame(code: str, names: Mapping[str, Any], count: int) -> bool:
+    """Whether the code works value by value, keeps finite values finite and uses all sources, as "a + 0.5 * b" does."""
+    used = set()
+
+    def tame(node: ast.AST) -> bool:
+        match node:
+            case ast.Call(func=ast.Name(id="source"), args=[ast.Constant(value=index)], keywords=[]):
+                used.add(index)
+                return True
+            case ast.Call(func=function, args=[argument], keywords=[]):
+                name = ast.unparse(function)
+                return name not in names and name.rpartition(".")[2] in TAME and tame(argument)
+            case ast.BinOp(op=ast.Add() | ast.Sub() | ast.Mult()) | ast.BinOp(op=ast.Div(), right=ast.Constant()):
+                return tame(node.left) and tame(node.right)
+            case ast.UnaryOp(operand=inner) | ast.Expr(value=inner):
+                return tame(inner)
+            case ast.Name(id=name):
+                return isinstance(names.get(name), int | float)
+        return isinstance(node, ast.Constant)
+
+    return all(map(tame, _parsed(code).body)) and used == set(range(count))

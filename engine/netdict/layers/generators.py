@@ -1,0 +1,135 @@
+"""Layers that make values from options, parameters and lengths."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from dimflow.common.errors import ConfigError
+from dimflow.engine import ops
+from dimflow.engine.dims import Dim, batch_dim
+from dimflow.engine.initializers import InitSpec
+from dimflow.engine.netdict.axes import AxisRef
+from dimflow.engine.netdict.layer_scope import LayerScope
+from dimflow.engine.netdict.registry import layer
+from dimflow.engine.tensor import Axis, Tensor
+
+
+def _axes(scope: LayerScope, shape: Sequence[int | Dim]) -> list[Axis]:
+    kinds = ["spatial"] * (len(shape) - 1) + ["feature"]
+    return [
+        scope.axis(size if isinstance(size, Dim) else scope.new_dim(str(index), size, kind))  # type: ignore[arg-type]
+        for index, (size, kind) in enumerate(zip(shape, kinds, strict=False))
+    ]
+
+
+@layer("constant")
+def constant(
+    scope: LayerScope,
+    *,
+    value: Any = 0.0,
+    shape: Sequence[int | Dim] | None = None,
+    dtype: str | None = None,
+    with_batch_dim: bool = False,
+    sparse_dim: Dim | None = None,
+    feature_dim: Dim | None = None,
+    shape_deps: Sequence[Tensor] = (),
+) -> Tensor:
+    """A number or an array. `shape_deps` are layers that define dims of `shape`."""
+    array = np.asarray(value)
+    dtype = (
+        dtype or scope.out_type().get("dtype") or {"f": "float32", "i": "int32"}.get(array.dtype.kind, array.dtype.name)
+    )
+    axes = _axes(scope, array.shape if shape is None else shape)
+    x = Tensor(tf.constant(array.astype(dtype)), tuple(axis.dim for axis in axes[len(axes) - array.ndim :]))
+    x = ops.full(
+        [scope.axis(batch_dim), *axes] if with_batch_dim and batch_dim not in (shape or ()) else axes, x, dtype
+    )
+    if feature_dim:
+        x = x.transposed([*x.other_dims(features := scope.dim(x, feature_dim)), features])
+    return x.as_indices(
+        scope.resolve(sparse_dim) if sparse_dim else scope.out_dim() if scope.out_type().get("sparse") else None
+    )
+
+
+@layer("variable")
+def variable(
+    scope: LayerScope,
+    *,
+    shape: Sequence[int | Dim],
+    init: InitSpec | None = None,
+    dtype: str = "float32",
+    add_batch_axis: bool = False,
+    add_time_axis: bool = False,
+    param_name: str | None = None,
+) -> Tensor:
+    """A parameter, which is named like the layer."""
+    dims = tuple(axis.dim for axis in _axes(scope, shape))
+    name = param_name or scope.path.rpartition("/")[2]
+    x = Tensor(scope.parameter(name, [dim.static_size for dim in dims], 0 if init is None else init, dtype=dtype), dims)
+    if add_time_axis:
+        x = ops.insert_axis(x, Axis.static(scope.new_dim("time", 1)), before=dims[0] if dims else None)
+    return ops.broadcast(x, [scope.axis(batch_dim)]) if add_batch_axis else x
+
+
+@layer("length")
+def length(
+    scope: LayerScope,
+    sources: list[Tensor],
+    *,
+    axis: AxisRef = "T",
+    dtype: str = "int32",
+    sparse: bool = False,
+    add_time_axis: bool = False,
+) -> Tensor:
+    """The length of each sequence along `axis`."""
+    dim = scope.dim(sources[0], axis)
+    x = sources[0].axis(dim).sizes().cast(dtype).as_indices(scope.new_dim("lengths") if sparse else None)
+    return ops.insert_axis(x, Axis.static(scope.new_dim("time", 1))) if add_time_axis else x
+
+
+@layer("range")
+def range_layer(
+    scope: LayerScope,
+    *,
+    limit: float,
+    start: float = 0,
+    delta: float = 1,
+    dtype: str | None = None,
+    sparse: bool = False,
+    out_spatial_dim: Dim | None = None,
+) -> Tensor:
+    """The numbers from `start` up to, but without, `limit`."""
+    if not delta:
+        raise ConfigError('"delta" cannot be 0')
+    values = np.arange(start, limit, delta)
+    dim = scope.new_dim("range", len(values))
+    x = Tensor(values.astype(dtype or ("int32" if values.dtype.kind == "i" else "float32")), (dim,))
+    x = x.as_indices(scope.new_dim("values", int(limit), "feature") if sparse else None)
+    return scope.declare(x, dim, out_spatial_dim)
+
+
+@layer("range_in_axis")
+def range_in_axis(
+    scope: LayerScope, sources: list[Tensor], *, axis: AxisRef, dtype: str = "int32", sparse: bool = False
+) -> Tensor:
+    """0, 1, 2, ... along an axis of the input."""
+    dim = scope.dim(sources[0], axis)
+    return sources[0].axis(dim).positions().cast(dtype).as_indices(dim if sparse else None)
+
+
+@layer("range_from_length")
+def range_from_length(
+    scope: LayerScope,
+    sources: list[Tensor],
+    *,
+    dtype: str = "int32",
+    sparse: bool = False,
+    out_spatial_dim: Dim | None = None,
+) -> Tensor:
+    """0, 1, 2, ... along a new axis, whose lengths the input gives."""
+    axis = Axis.of_lengths(scope.new_dim("range"), sources[0])
+    return scope.declare(
+        axis.positions().cast(dtype).as_indices(axis.dim if sparse else None), axis.dim, out_spatial_dim
+    )

@@ -1,0 +1,226 @@
+"""Recurrent cells and loops."""
+
+import functools
+import operator
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import tensorflow as tf
+
+from dimflow.common.errors import ConfigError
+from dimflow.common.options import check_options, choose
+from dimflow.engine import ops
+from dimflow.engine.config.tf_views import v2
+from dimflow.engine.dims import Dim, batch_dim
+from dimflow.engine.initializers import InitSpec
+from dimflow.engine.loops import Step
+from dimflow.engine.loops.loop import MAX_STEPS
+from dimflow.engine.netdict.axes import AxisRef
+from dimflow.engine.netdict.graph import Block
+from dimflow.engine.netdict.layer_scope import LayerScope
+from dimflow.engine.netdict.loop import run_body
+from dimflow.engine.netdict.registry import LayerResult, layer
+from dimflow.engine.recurrent import CELLS, CellSpec, run_cell
+from dimflow.engine.tensor import Axis, Tensor, where
+
+_MAX_LEN_FROM = re.compile(r"""max_len_from\(\s*['"](.*?)['"]\s*\)""")
+InitialState = Tensor | float | Literal["zeros", "ones", "var", "keep_over_epoch"]
+InitialStates = InitialState | Sequence[InitialState] | Mapping[str, InitialState] | None
+
+
+def _prepare_loop(options: dict[str, Any], search: bool) -> None:
+    if not isinstance(unit := options.get("unit"), Mapping):
+        return
+    if isinstance(limit := options.get("max_seq_len"), str):
+        options["_measured"] = {name: name.removeprefix("base:") for name in _MAX_LEN_FROM.findall(limit)}
+    choices = [each for each in unit.values() if isinstance(each, Mapping) and each.get("class") == "choice"]
+    target = options.get("target") or next((each["target"] for each in choices if each.get("target")), None)
+    searches = any(each.get("search", search) for each in choices) or search
+    if target and not options["from"] and (not searches or options.get("cheating")):
+        options["target"], options["_target"] = target, True
+
+
+@layer("rec", sized=True, stateful=True, input_is_optional=True, bodies={"unit": "loop"}, prepare=_prepare_loop)
+def rec(
+    scope: LayerScope,
+    source: Tensor | None,
+    *,
+    unit: str | Block = "lstm",
+    unit_opts: Mapping[str, Any] | None = None,
+    direction: int | None = None,
+    initial_state: InitialStates = None,
+    forward_weights_init: InitSpec | None = None,
+    recurrent_weights_init: InitSpec | None = None,
+    bias_init: InitSpec | None = None,
+    axis: AxisRef = "T",
+    max_seq_len: int | str | None = None,
+    max_seq_len_via: Tensor | None = None,
+    include_eos: bool = False,
+    optimize_move_layers_out: bool | None = None,
+    cheating: bool | str = False,
+    back_prop: bool | None = None,
+    unroll: bool = False,
+    _target: Tensor | None = None,
+    _measured: Mapping[str, Tensor] | None = None,
+) -> LayerResult:
+    """Run a cell, or a network dict as the body of a loop. `unroll` changes no result here."""
+    if direction not in ((None, 1, -1) if isinstance(unit, str) else (None, 1)):
+        raise ConfigError(f'"direction" is 1, or for a cell -1, not {direction!r}')
+    if isinstance(unit, str):
+        if source is None:
+            raise ConfigError('a cell needs an input; name one under "from"')
+        inits = forward_weights_init, recurrent_weights_init, bias_init
+        name = "nativelstm2" if unit.lower() in ("lstmblock", "lstmblockfused") else unit  # as RETURNN has it
+        result = _cell(
+            scope, *scope.along(source, axis), name, unit_opts, initial_state, inits, reverse=direction == -1
+        )
+        return result.map(lambda x: x.map(tf.stop_gradient)) if back_prop is False else result
+    if not isinstance(unit, Block) or unit_opts or initial_state is not None:
+        raise ConfigError(
+            '"unit" is the name of a cell, or a dict of layers, which takes no "unit_opts" or "initial_state"'
+        )
+
+    sized = scope.options.get("size_target")
+    along = source or (scope.frame.read(sized).output if sized else _target)
+    known = (
+        along.axis(scope.dim(along, axis if source else "T"))
+        if along
+        else isinstance(axis, Dim) and scope.frame.known_axis(axis, of_data=False)
+    )
+    if not known and "end" not in unit.named and max_seq_len is None and max_seq_len_via is None:
+        raise ConfigError(
+            'nothing says how many steps it takes; give it an input, a "target", a layer "end" or "max_seq_len"'
+        )
+    time = known or Axis.of_lengths(
+        scope.new_dim("time"), _limit(scope, max_seq_len_via or max_seq_len, _measured or {})
+    )
+    if optimize_move_layers_out is None:
+        optimize_move_layers_out = scope.frame.run.config.get("optimize_move_layers_out", True)
+    open_ended = not known and "end" in unit.named
+    result = run_body(
+        scope,
+        unit,
+        source,
+        time,
+        open_ended=open_ended,
+        include_end=include_eos,
+        optimize=bool(optimize_move_layers_out),
+    )
+    if isinstance(axis, Dim) and not source:
+        result = result.map(lambda x: scope.declare(x, x.inner_dims[0], axis))
+    return result.map(lambda x: x.map(tf.stop_gradient)) if back_prop is False else result
+
+
+def _limit(scope: LayerScope, given: int | str | Tensor | None, measured: Mapping[str, Tensor]) -> Tensor:
+    """The most steps for each sequence, and none for one whose input is empty."""
+    batch = scope.axis(batch_dim)
+    if isinstance(given, str):
+        lengths = {
+            name: ops.full([batch], x.axis(scope.dim(x, "T")).sizes(), tf.int32).raw for name, x in measured.items()
+        }
+        given = Tensor(
+            tf.broadcast_to(eval(given, {"tf": v2, "max_len_from": lengths.__getitem__}), [batch.extent]), (batch_dim,)
+        )
+    limit = ops.full([batch], MAX_STEPS if given is None else given, tf.int32)
+    for ref in scope.node.needs:
+        x = scope.frame.read(ref).output if not ref.only_parameters else limit
+        for axis in x.axes(scope.dims(x, "dyn")[:1]):
+            limit = where(axis.sizes() > 0, limit, 0)
+    return limit
+
+
+@layer("rnn_cell", sized=True, stateful=True)
+def rnn_cell(
+    scope: LayerScope,
+    source: Tensor,
+    *,
+    unit: str,
+    unit_opts: Mapping[str, Any] | None = None,
+    initial_state: InitialStates = None,
+    weights_init: InitSpec = "xavier",
+) -> LayerResult:
+    """One step of a cell, in a loop."""
+    return _cell(
+        scope, *scope.along_steps(source), unit, unit_opts, initial_state, (weights_init, None, None), reverse=False
+    )
+
+
+def _cell(
+    scope: LayerScope,
+    x: Tensor,
+    along: Dim | Step,
+    unit: str,
+    options: Mapping[str, Any] | None,
+    initial: InitialStates,
+    inits: tuple[InitSpec | None, InitSpec | None, InitSpec | None],
+    *,
+    reverse: bool,
+) -> LayerResult:
+    stepwise = not isinstance(along, Dim) or along.is_outer
+    if stepwise and reverse:
+        raise ConfigError('along the steps of a loop, "direction" cannot be -1')
+    make, options = choose("unit", unit.lower(), CELLS), dict(options or {})
+    check_options(make, options)
+    if unit.lower() == "zoneoutlstm":
+        options.setdefault("use_zoneout_output", scope.behavior.zoneout_output)
+    in_dim, out_dim = scope.in_dim(x), scope.out_dim()
+    if not x.sparse_dim:
+        x = x.transposed([*x.other_dims(in_dim), in_dim])
+    own = scope.scope if scope.options.get("name_scope") is not None else scope.scope.child("rec")
+    forward, recurrent, bias = inits
+    forward = "xavier" if forward is None else forward
+    spec = CellSpec(own, in_dim, out_dim.static_size, forward, forward if recurrent is None else recurrent, bias or 0.0)
+    cell = make(spec, **options)
+
+    def first(index: int, name: str) -> Tensor:
+        given: Any = (
+            initial.get(name)
+            if isinstance(initial, Mapping)
+            else initial[index]
+            if isinstance(initial, Sequence) and not isinstance(initial, str)
+            else initial
+        )
+        if given == "keep_over_epoch":
+            raise ConfigError(
+                '"keep_over_epoch" is not supported, since a sequence\'s result would depend on the batch before'
+            )
+        value = (
+            Tensor(own.parameter(f"initial_{name}", [spec.units], 0.0), (out_dim,))
+            if given == "var"
+            else scope.initial_value(given)
+        )
+        value = ops.rename_dim(value, value.feature_dim, out_dim) if value.inner_dims else value
+        return ops.full([Axis.static(out_dim)], value)
+
+    states = {name: first(index, name) for index, name in enumerate(cell.state_names)}
+    result = run_cell(
+        cell, x, along, out_dim=out_dim, seed=scope.seed("cell", each_step=False), initial=states, reverse=reverse
+    )
+    return LayerResult(
+        result.output,
+        parts={f"state:{name}": each for name, each in (result.states if stepwise else result.last).items()},
+    )
+
+
+@layer("get_last_hidden_state")
+def get_last_hidden_state(
+    scope: LayerScope,
+    results: list[LayerResult],
+    *,
+    key: str | int | None = "*",
+    combine: Literal["concat", "add"] = "concat",
+) -> Tensor:
+    """The state of cells after each sequence's last frame: "c", "h", or with "*" both."""
+    found = []
+    for result in results:
+        if not (
+            states := {name.removeprefix("state:"): x for name, x in result.parts.items() if name.startswith("state:")}
+        ):
+            raise ConfigError("its sources must be cells, which have a state")
+        states |= {str(index): x for index, x in enumerate(states.values())} if isinstance(key, int) else {}
+        parts = list(states.values()) if key in ("*", None) else [choose("key", str(key), states)]
+        found.append(ops.concat(*((x, x.feature_dim) for x in parts))[0])
+    if choose("combine", combine, {"concat": True, "add": False}):
+        return ops.concat(*((x, x.feature_dim) for x in found))[0]
+    return functools.reduce(operator.add, scope.align(found))

@@ -1,0 +1,39 @@
+"""The options that layers of every class take."""
+
+COMMON_OPTIONS = {
+    "class": "the class of the layer",
+    "from": "the name of its input, or a list of names",
+    "n_out": "the number of output features",
+    "out_dim": "the Dim of the output features",
+    "out_type": "the output as in `extern_data`, or a function that returns that",
+    "out_shape": "the set of the output's Dims, which is checked",
+    "target": 'a key of `extern_data`, or "layer:<name>"',
+    "size_target": "a target whose lengths the output takes",
+    "loss": "the name of a loss on the output",
+    "loss_opts": "the options of the loss",
+    "loss_scale": "the weight of the loss",
+    "L2": "the weight of the sum of the squared parameters in the objective",
+    "trainable": "False freezes the parameters",
+    "name_scope": 'where the parameters are stored: relative, "" for the parent\'s place, or absolute after a "/"',
+    "reuse_params": "the layer whose parameters it shares, or a dict with `reuse_layer`, `map`, `custom` and so on",
+    "param_dropout": "dropout on the parameters in training",
+    "param_dropout_min_ndim": "spares parameters of a lower rank that dropout",
+    "param_variational_noise": "the deviation of Gaussian noise on the parameters in training",
+    "param_device": "accepted, since it changes no result",
+    "batch_norm": 'True or a dict of the options of "batch_norm": normalise the output',
+    "is_output_layer": "build it for training even if nothing reads it",
+    "only_on_search": "leave it out unless this is search or another layer reads it",
+    "only_on_eval": "its loss counts only outside training",
+    "register_as_extern_data": "a data key under which others read it",
+    "initial_output": 'its "prev:" in the first step: a number, "zeros", "ones" or a layer',
+    "collocate_with": "layers with which it stays in a loop",
+    "need_last": "accepted, since every step is kept",
+}
+SOURCE_OPTIONS = {
+    "in_dim": "the Dim of the input features",
+    "dropout": "the share of the input that is dropped in training",
+    "dropout_axis": "the axes along which the mask differs",
+    "dropout_noise_shape": 'maps axes or "*" to 1 (one draw) or None (a draw for each position)',
+    "dropout_on_forward": "drop outside training too",
+}
+STATE_KEYWORDS = frozenset({"zeros", "ones"})

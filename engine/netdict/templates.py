@@ -1,0 +1,179 @@
+"""The values of "prev:" in the first step of a loop, which must have their dims before the layers have been built.
+
+Layers are built on trial as soon as all that they read is known. Where a cycle blocks them, one layer of it is assumed
+to give what it declares, and the trial is repeated until every assumption has come true.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import tensorflow as tf
+
+from dimflow.common.errors import ConfigError
+from dimflow.common.graphs import dependency_order
+from dimflow.engine import checks, ops
+from dimflow.engine.dims import batch_dim
+from dimflow.engine.errors import located
+from dimflow.engine.loops import Step
+from dimflow.engine.loops.planning import peel, reversed_edges, without
+from dimflow.engine.loops.slots import Slot
+from dimflow.engine.netdict.graph import Node, Ref
+from dimflow.engine.netdict.registry import LayerResult
+from dimflow.engine.tensor import Axis, Tensor, joint_dims
+
+if TYPE_CHECKING:
+    from dimflow.engine.netdict.frames import Frame
+
+_MAX_TRIALS = 6
+
+
+def first_values(frame: Frame, nodes: Sequence[Node], remembered: Sequence[Ref]) -> dict[Ref, Tensor]:
+    # A cycle within one step is an error of its own.
+    dependency_order(nodes, lambda node: frame.block.reads(node, lambda ref: not (ref.previous or ref.only_parameters)))
+    assumed: dict[Node, Tensor] = {}
+    for _ in range(_MAX_TRIALS):
+        trial = _trial(frame, nodes, remembered, assumed)
+        found = {node: trial.results[node].output for node in assumed}
+        wrong = [node for node in assumed if _form(found[node]) != _form(assumed[node])]
+        if not wrong:
+            return {
+                ref: _first_value(frame, ref, trial.read(dataclasses.replace(ref, previous=False)).output)
+                for ref in remembered
+            }
+        assumed = found
+    raise ConfigError(
+        f'the output of layer "{wrong[0]}" changes its dims from step to step; after some it is {found[wrong[0]]}'
+    )
+
+
+def initial_output(frame: Frame, ref: Ref, like: Tensor) -> Tensor:
+    """The layer's `initial_output`, or that of the layer which it wraps, with the dims of `like` where it has any."""
+    node: Node | None = ref.node
+    while node and node.options.get("initial_output") is None and (inner := _wrapped(node)):
+        node = inner
+    given = node.options.get("initial_output") if node and ref.part is None else None
+    value = frame.layer_scope(ref.node).initial_value(given).cast(like.dtype)
+    return Slot(like).renamed(value).as_indices(like.sparse_dim)
+
+
+def _wrapped(node: Node) -> Node | None:
+    if "_output" in node.options:
+        inner: Node = node.options["_output"].node
+        return inner
+    return next((body.named["output"] for body in node.bodies.values() if not body.is_loop), None)
+
+
+def _first_value(frame: Frame, ref: Ref, like: Tensor) -> Tensor:
+    dims = [dim for dim in like.dims if dim.kind != "beam"]
+    axes = [Axis.static(dim) if dim.is_static else frame.known_axis(dim) or like.axis(dim) for dim in dims]
+    with located(ref.node.place):
+        return ops.full(axes, initial_output(frame, ref, like), like.dtype).as_indices(like.sparse_dim)
+
+
+def _trial(frame: Frame, nodes: Sequence[Node], remembered: Sequence[Ref], assumed: dict[Node, Tensor]) -> Frame:
+    assert isinstance(frame.loop, Step)
+    # A wrong assumption gives wrong shapes, so no real parameter may be declared.
+    scope = dataclasses.replace(
+        frame.scope, lookup=lambda spec: tf.zeros(spec.shape, spec.dtype), propose=lambda *_: None
+    )
+    trial = dataclasses.replace(
+        frame, scope=scope, loop=frame.loop.trial(), results=dict(frame.results), previous={}, axes={}
+    )
+    wanted = set(nodes)
+    reads = {node: frame.block.reads(node, lambda ref: not (ref.previous and ref.only_parameters)) for node in nodes}
+    waiting = {node: [each for each in others if each in wanted] for node, others in reads.items()}
+    postponed = []
+
+    def build(node: Node) -> None:
+        assert trial.previous is not None
+        for ref in set(node.needs) & set(remembered):
+            trial.previous[ref] = _first_value(trial, ref, trial.read(dataclasses.replace(ref, previous=False)).output)
+        trial.build(node)
+
+    with checks.collect():
+        while waiting:
+            for node in (ready := peel(waiting)):
+                build(node)
+            if waiting := without(waiting, ready):
+                cyclic = list(without(waiting, peel(reversed_edges(waiting))))
+                node, value = _assumption(trial, cyclic, assumed)
+                trial.results[node] = LayerResult(assumed.setdefault(node, value))
+                postponed.append(node)
+                waiting = without(waiting, [node])
+        for node in postponed:
+            build(node)
+    return trial
+
+
+def _assumption(frame: Frame, cyclic: Sequence[Node], assumed: dict[Node, Tensor]) -> tuple[Node, Tensor]:
+    for node in cyclic:
+        if node in assumed:
+            return node, assumed[node]
+    for guess in (_from_state, _from_inputs, _from_options):
+        for node in cyclic:
+            with located(node.place):
+                if value := guess(frame, node):
+                    return node, value
+    raise ConfigError(
+        f'these layers feed each other through "prev:", and none says what it puts out: {", ".join(map(str, cyclic))}. '
+        'Declare "n_out", "out_dim" or "out_type" on one of them'
+    )
+
+
+def _from_state(frame: Frame, node: Node) -> Tensor | None:
+    """Cells and choices give what they declare, and no more."""
+    if isinstance(initial := node.options.get("initial_output"), Ref):
+        return frame.read(initial).output
+    traits = node.layer_class and node.layer_class.traits
+    return _from_options(frame, node) if traits and traits.sized and traits.stateful and not node.bodies else None
+
+
+def _from_inputs(frame: Frame, node: Node) -> Tensor | None:
+    if not (node.layer_class and node.layer_class.traits.broadcasts):
+        return None
+    refs = [
+        ref
+        for ref in node.needs
+        if not ref.previous and (ref.node in frame.results or not frame.block.member(ref.node))
+    ]
+    if not refs:
+        return None
+    scope = frame.layer_scope(node)
+    known = scope.align([frame.read(ref).output for ref in refs])
+    x = next((each for each in known if not each.dtype.is_bool), None)
+    if x is None or (not joint_dims(known) and scope.options.get("n_out")):
+        return None
+    dtype = "bool" if node.layer_class.name == "compare" else scope.out_type().get("dtype", x.dtype)
+    return ops.full(
+        [next(each.axis(dim) for each in known if dim in each.dims) for dim in joint_dims(known)], 0, dtype
+    ).as_indices(x.sparse_dim)
+
+
+def _from_options(frame: Frame, node: Node) -> Tensor | None:
+    scope = frame.layer_scope(node)
+    declared, sized = scope.out_type(), node.layer_class and node.layer_class.traits.sized
+    has_features = (
+        declared.get("dim") or node.options.get("n_out") or node.options.get("out_dim") or (sized and node.target)
+    )
+    if not has_features and "shape" not in declared:
+        return None
+    sparse = declared.get("sparse") or (
+        node.options["class"] == "choice" and node.options.get("input_type") != "regression"
+    )
+    sizes = [size for size in declared.get("shape") or () if size is not None]
+    dims = [
+        scope.new_dim(str(index), size)
+        for index, size in enumerate(sizes[: len(sizes) - bool(has_features and not sparse)])
+    ]
+    features = scope.out_dim() if has_features else None
+    axes = [scope.axis(dim) for dim in (batch_dim, *dims, *([features] if features and not sparse else []))]
+    return ops.full(axes, 0, declared.get("dtype", "int32" if sparse else "float32")).as_indices(
+        features if sparse else None
+    )
+
+
+def _form(x: Tensor) -> object:
+    return x.dtype, x.sparse_dim and x.sparse_dim.size, [dim.size or dim for dim in x.inner_dims]

@@ -1,0 +1,102 @@
+"""Scaled dot-product attention, over whole sequences and step by step."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import tensorflow as tf
+
+from dimflow.engine.dims import Dim, automatic_dim
+from dimflow.engine.ops.activations import floor
+from dimflow.engine.ops.dense import dot, project
+from dimflow.engine.ops.positions import rotate
+from dimflow.engine.ops.reshaping import broadcast, full, rename_dim, split_dim
+from dimflow.engine.tensor import Axis, Tensor, elementwise, joint_order, where
+
+if TYPE_CHECKING:
+    from dimflow.engine.loops import Step
+
+KeyShift = Callable[[Tensor, Tensor], Tensor]  # from the positions of queries and of keys to what is added to the keys
+
+
+def project_heads(
+    x: Tensor, weight: tf.Tensor, bias: tf.Tensor | None = None, *, in_dim: Dim, heads: Dim, parts: Sequence[Dim]
+) -> list[Tensor]:
+    """One product for, say, queries, keys and values. The columns of `weight` hold the `parts` of each head in turn."""
+    sizes = [part.static_size for part in parts]
+    together = Dim("all parts", sum(sizes))
+    x, _ = split_dim(
+        project(x, weight, bias, in_dim=in_dim, out_dim=heads * together), heads * together, [heads, together]
+    )
+    return [x.with_axes(raw, [*x.dims[:-1], part]) for part, raw in zip(parts, tf.split(x.raw, sizes, -1), strict=True)]
+
+
+def attend(
+    query: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    *,
+    feature: Dim,
+    time: Dim,
+    allowed: Tensor | None = None,
+    key_shift: Tensor | None = None,
+    drop: Callable[[Tensor], Tensor] | None = None,
+) -> Tensor:
+    """Average the `values` along `time` by how well their keys match the query in `feature`. None at all give 0."""
+    query = query * feature.static_size**-0.5
+    scores = dot(query, keys, [feature])
+    if key_shift:
+        scores += dot(query, key_shift, [feature])
+    if time in keys.lengths:
+        allowed = keys.axis(time).mask() & allowed if allowed else keys.axis(time).mask()
+    scores = where(allowed, scores, floor(scores.dtype)) if allowed else scores
+    weights = scores.transposed([*scores.other_dims(time), time]).map(tf.nn.softmax)
+    result = dot(values, drop(weights) if drop else weights, [time])
+    own = [dim for dim in values.inner_dims if dim not in scores.dims]
+    return result.transposed([*joint_order([query.other_dims(feature), result.other_dims(*own)]), *own])
+
+
+def self_attention(
+    query: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    *,
+    feature: Dim,
+    along: "Dim | Step",
+    causal: bool = False,
+    rotary: bool = False,
+    key_shift: KeyShift | None = None,
+    drop: Callable[[Tensor], Tensor] | None = None,
+) -> Tensor:
+    """Attend within a sequence. Along the steps of a loop it is always causal, and caches keys and values."""
+    here = along.count() if not isinstance(along, Dim) else query.axis(along).positions()
+    if rotary:
+        query, keys = rotate(query, here, feature), rotate(keys, here, feature)
+    if isinstance(along, Dim):
+        time = key_time(along)
+        keys, values = rename_dim(keys, along, time), rename_dim(values, along, time)
+    else:
+        time = automatic_dim(f"{along.name}:history")
+        keys, values = _cached(along.child("keys"), keys, time), _cached(along.child("values"), values, time)
+    there = keys.axis(time).positions()
+    allowed = there <= here if causal and isinstance(along, Dim) else None
+    shift = key_shift(here, there) if key_shift else None
+    return attend(query, keys, values, feature=feature, time=time, allowed=allowed, key_shift=shift, drop=drop)
+
+
+def key_time(time: Dim) -> Dim:
+    """The second copy of a dim that is compared with itself."""
+    return automatic_dim(f"{time.name}:keys", time.size)
+
+
+def _cached(step: "Step", frame: Tensor, time: Dim) -> Tensor:
+    """All frames so far, this one included."""
+    *leading, last = frame.axes()
+    cache = step.previous(lambda: full([*leading, Axis(time, 0), last], 0, frame.dtype))
+    cache = broadcast(cache, frame.axes())
+    frame, old = broadcast(frame, cache.axes(cache.other_dims(time))), cache.axis(time)
+    new = Axis(time, old.extent + 1, old.lengths and old.lengths + 1)
+    raw = tf.concat([cache.raw, frame.with_finite_padding().arranged(cache.dims)], cache.index(time))
+    cache = cache.with_axes(raw, [new if dim == time else dim for dim in cache.dims])
+    if old.lengths:  # Some sequences have skipped steps.
+        cache = where(elementwise(tf.equal, new.positions(), old.lengths), frame, cache)
+    return step.keep(cache)

@@ -1,0 +1,42 @@
+"""The door to kernels that know one batch axis only: all dims that ride along are flattened into rows."""
+
+import math
+from collections.abc import Collection, Iterable, Sequence
+
+import tensorflow as tf
+
+from dimflow.engine.dims import Dim
+from dimflow.engine.ops.reshaping import broadcast
+from dimflow.engine.tensor import Axis, Tensor, joint_dims, joint_lengths
+
+
+class Rows:
+    def __init__(self, tensors: Sequence[Tensor], own: Collection[Dim]) -> None:
+        """The rows are all dims of `tensors`, and of the lengths of the kernel's `own` dims, other than those."""
+        sizes = [x.lengths[dim] for x in tensors for dim in own if dim in x.lengths]
+        holders = [*tensors, *sizes]
+        lengths = joint_lengths(holders)
+        self.axes = [
+            Axis(dim, next(x.extent(dim) for x in holders if dim in x.dims), lengths.get(dim))
+            for dim in joint_dims(holders)
+            if dim not in own
+        ]
+        self.count = math.prod(axis.extent for axis in self.axes)
+
+    def flatten(self, x: Tensor, *dims: Dim) -> tf.Tensor:
+        """[rows, dims...], with finite padding."""
+        x = broadcast(x.with_finite_padding(), self.axes)
+        raw = x.arranged([*(axis.dim for axis in self.axes), *dims])
+        return raw if len(self.axes) == 1 else tf.reshape(raw, [self.count, *map(x.extent, dims)])
+
+    def sizes(self, x: Tensor, dim: Dim) -> tf.Tensor:
+        """The length of each row along `dim`."""
+        return tf.minimum(self.flatten(x.axis(dim).sizes()), x.extent(dim))
+
+    def restore(self, raw: tf.Tensor, axes: Iterable[Axis] = (), sparse_dim: Dim | None = None) -> Tensor:
+        """Name a result of shape [rows, axes...], which must be finite wherever the inputs were."""
+        axes = [*self.axes, *axes]
+        if len(self.axes) != 1:
+            raw = tf.reshape(raw, [axis.extent for axis in axes])
+        lengths = {axis.dim: axis.lengths for axis in axes if axis.lengths}
+        return Tensor(raw, tuple(axis.dim for axis in axes), lengths, sparse_dim, finite_padding=True)
