@@ -17,6 +17,8 @@ def parse_literal(text: str | bytes, calls: Mapping[str, Callable[..., Any]] = M
 
     def value(node: ast.expr | None) -> Any:
         match node:
+            case ast.Constant(value=constant):
+                return constant
             case ast.Dict(keys=keys, values=values):
                 return dict(zip(map(value, keys), map(value, values), strict=True))
             case ast.List(elts=items):

@@ -40,6 +40,7 @@ class TrainJob(DimflowJob):
     """
 
     unhashed: ClassVar[tuple[str, ...]] = ("resources", "post_config")
+    prefers_gpu = True
 
     def __init__(
         self,

@@ -1,5 +1,6 @@
 """Planning an epoch's batches from lengths alone, before any data is read."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -30,6 +31,12 @@ class Plan:
     @property
     def sequences(self) -> int:
         return sum(map(len, self.batches))
+
+    def after(self, sequences: int) -> list[Indices]:
+        """The batches without the first `sequences`."""
+        starts = itertools.accumulate(map(len, self.batches), initial=0)
+        rests = (batch[max(sequences - start, 0) :] for batch, start in zip(self.batches, starts, strict=False))
+        return [rest for rest in rests if len(rest)]
 
     def describe_dropped(self) -> str:
         return ", ".join(f"{count:,} dropped by {option}" for option, count in self.dropped.items()) or "none dropped"

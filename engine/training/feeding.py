@@ -84,16 +84,15 @@ class Feed:
         return f"{self.name}: {self.sequences:,} sequences in {batches}, {self.plan.describe_dropped()}"
 
     def share_done(self, batches: int, sequences: int) -> float:
-        return (
-            min(sequences / self.sequences, 1) if self._options.dataset_pipeline else batches / len(self.plan.batches)
-        )
+        piped = self._options.dataset_pipeline  # Then the number of batches is not known.
+        return min(sequences / self.sequences if piped else batches / len(self.plan.batches), 1)
 
     def inputs(self, devices: Devices, skip: int = 0) -> Iterator[StepInput]:
-        """The steps after the first `skip`."""
+        """The steps after the first `skip` sequences, which still holds if the batch size has changed since."""
         return self._piped(devices, skip) if self._options.dataset_pipeline else self._planned(devices, skip)
 
     def _planned(self, devices: Devices, skip: int) -> Iterator[StepInput]:
-        batches, weights, own = self.plan.batches[skip:], [], []
+        batches, weights, own = self.plan.after(skip), [], []
         for batch in batches:
             rows, weight = share_out(len(batch), devices.replicas)
             own += [batch[rows[replica]] for replica in devices.own_replicas]
@@ -116,8 +115,10 @@ class Feed:
             epoch=self._epoch,
             max_seqs=max(self._options.max_seqs, 0),
         )
-        for arrays in itertools.islice(batches, skip, None):
+        for arrays in batches:
             whole = Part(arrays, self._dataset, self._extern_data, None)
+            if (skip := skip - len(whole)) >= 0:
+                continue
             rows, weight = share_out(len(whole), devices.replicas)
             parts = [whole.take(rows[replica]) for replica in devices.own_replicas] if devices.replicas > 1 else [whole]
             yield StepInput(parts, weight, len(whole))

@@ -31,7 +31,8 @@ class Progress:
         if losses is None:
             self.skipped += 1
         else:
-            self.losses = (losses + np.array(self.losses or 0)).tolist()
+            fitting = len(self.losses) == len(losses)  # An edited config may have other losses.
+            self.losses = (losses + np.array(self.losses if fitting else 0)).tolist()
 
     def after_epoch(self, data: EpochData) -> "Progress":
         return Progress(self.epoch + 1, self.step, self.history | {self.epoch: data})

@@ -159,7 +159,7 @@ class Trainer:
         with reporter.bar(
             f"train {progress.epoch}/{self.options.num_epochs}", progress.sequences, feed.sequences
         ) as show:
-            for batch in feed.inputs(self.devices, skip=progress.batches):
+            for batch in feed.inputs(self.devices, skip=progress.sequences):
                 epochs_done = progress.epoch - 1 + feed.share_done(progress.batches, progress.sequences)
                 rate = epoch_rate * schedule(epochs_done / self.options.num_epochs)
                 if rates.dynamic_learning_rate:

@@ -25,6 +25,8 @@ class BytePairSplitter:
                     self._halves.setdefault(left + right, (left, right))
                 case _:
                     raise InputError(f"{codes_file}:{number}: expected the two halves of a merge")
+        if not self._ranks:
+            raise InputError(f"{codes_file}: there are no merges")
         self.split = functools.lru_cache(maxsize=1 << 18)(self._split)
 
     def _split(self, word: str) -> list[str]:

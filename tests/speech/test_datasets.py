@@ -2,6 +2,7 @@ import codecs
 import gzip
 import io
 import json
+import tracemalloc
 import zipfile
 from pathlib import Path
 
@@ -63,6 +64,20 @@ def test_batches_are_planned_without_audio_and_a_lost_file_is_named(corpus, tmp_
     assert len(plan_batches(dataset, ["data", "classes"], max_seqs=5)) == 3
     with pytest.raises(InputError, match=r'corpus: sequence "u3": .*a\.wav: the audio file is missing'):
         dataset.read(3, ["data"])
+
+
+def test_memory_does_not_grow_with_the_audio_that_is_read(corpus):
+    dataset = AudioDataset(**corpus)
+
+    def peak(passes):
+        tracemalloc.start()
+        for index in range(passes * len(dataset)):
+            dataset.read(index % len(dataset), ["data"])
+        highest = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return highest
+
+    assert peak(1) * 1.1 > peak(10)
 
 
 def write_zip(path, listing=None, *, audio=None, file_format="OGG"):
