@@ -104,9 +104,7 @@ def main() -> None:
         command = [sys.executable, Path(__file__).absolute(), *sys.argv[1:], "--step", json.dumps(step)]
         return subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE, text=True).stdout
 
-    print(
-        f"| Dataset | Utterances | First batch | Peak after {arguments.batches // 10} batches | After {arguments.batches} |"
-    )
+    print("| Dataset | Utterances | First batch | Peak after a tenth of the batches | After all |")
     for count in arguments.utterances:
         with tempfile.TemporaryDirectory() as folder:
             for name, spec in json.loads(child(count)).items():

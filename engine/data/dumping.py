@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ class Dumps(ExitStack):
         for layer, emission in emissions.items():
             path = dump_path(layer, emission.options, dataset_name, self._epoch)
             formats = {key: _format(tensor) for key, tensor in emission.tensors.items()}
+            formats["data"] = replace(formats["data"], labels=emission.options.get("labels") or ())
             rows = {key: _sequences(tensor, len(tags)) for key, tensor in emission.tensors.items()}
             arrays = {key: [_frames(row, formats[key]) for row in rows[key]] for key in rows}
             if len(_time_dims(emission.tensors["data"])) > 1:  # They are flattened into one, as in RETURNN.

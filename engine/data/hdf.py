@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import h5py
@@ -88,6 +88,7 @@ class StreamFormat:
 
     dim: int
     sparse: bool = False
+    labels: Sequence[str] = field(default=(), repr=False)  # their names
 
 
 def write_hdf(path: StrPath, formats: Mapping[str, StreamFormat], sequences: Iterable[tuple[str, Arrays]]) -> None:
@@ -124,9 +125,11 @@ def hdf_writer(path: StrPath, formats: Mapping[str, StreamFormat]) -> Iterator[C
 def _create_array(file: h5py.File, key: str, stream: StreamFormat) -> h5py.Dataset:
     if key == "data":
         file.attrs.update(inputPattSize=stream.dim, numLabels=stream.dim)
+        if stream.labels:
+            file.create_dataset("labels", data=list(stream.labels), dtype=h5py.string_dtype())
     else:
         file.require_group("targets/size").attrs[key] = [stream.dim, 1 if stream.sparse else 2]
-        file.create_dataset(f"targets/labels/{key}", shape=0, dtype="S1")
+        file[f"targets/labels/{key}"] = np.array([label.encode() for label in stream.labels], "S")
     frame = () if stream.sparse else (stream.dim,)
     return file.create_dataset(
         "inputs" if key == "data" else f"targets/data/{key}",

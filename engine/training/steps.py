@@ -7,7 +7,7 @@ steps is then one sum each, and nothing has changed yet when a step turns out to
 import copy
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from dimflow.engine.config.tf_views import drawing_from
 from dimflow.engine.extern_data import Batch
 from dimflow.engine.model import Blueprint, Model
 from dimflow.engine.network import NetworkOutput
+from dimflow.engine.precision import mixed_precision
 from dimflow.engine.tensor import Tensor
 from dimflow.engine.training.devices import Devices
 from dimflow.engine.training.options import UpdateOptions
@@ -88,9 +89,9 @@ class Steps:
             state = tf.raw_ops.RngReadAndSkip(resource=self._draws.handle, alg=_PHILOX, delta=tf.constant(1, tf.uint64))
             return tf.stack([state[2], state[1] * 2**32 + state[0]])
 
-        with ExitStack() as stack:
-            stack.enter_context(drawing_from(next_seed))
-            yield model, stack.enter_context(checks.collect())
+        precision = self._options.mixed_precision or "float32"
+        with mixed_precision(precision), drawing_from(next_seed), checks.collect() as flags:
+            yield model, flags
 
     def _step(
         self, training: bool, batches: Sequence[Batch], step: tf.Tensor, factors: tf.Tensor, counts: tf.Tensor

@@ -123,6 +123,17 @@ def test_a_gradient_is_clipped_or_made_noisy(tmp_path, option):
         assert 0.35 < noise.std() < 0.55 and abs(noise).max() <= 1.001  # a normal draw, cut at two deviations
 
 
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_mixed_precision_is_close_and_keeps_float32_parameters(tmp_path, precision):
+    options = {"optimizer": None, "learning_rate": 0.003}
+    exact = parameters(train(tmp_path / "a", **options))
+    # With this scale, float16 overflows until the trainer has lowered its own.
+    network, options["learning_rate"] = toy_network(loss_scale=1000), 0.003 / 1000
+    mixed = parameters(train(tmp_path / "b", network=network, mixed_precision=precision, **options))
+    assert mixed["hidden/W"].dtype == np.float32
+    assert 1e-6 < abs(mixed["hidden/W"] - exact["hidden/W"]).max() < 2e-3
+
+
 def test_rates_by_epoch_and_by_step_multiply(tmp_path):
     seen = []
 
