@@ -129,9 +129,9 @@ class Learner:
             return _joined(*(self._run(half, step, factors, training=training, counts=counts) for half in halves))
 
         failed, not_finite = result.faults.numpy()
+        for part, flags in zip(parts, result.checks, strict=True):
+            flags.raise_first(part.describe)
         if failed:
-            for part, flags in zip(parts, result.checks, strict=True):
-                flags.raise_first(part.describe)
             raise CheckError("another worker has a bad sequence, which its log names")
         declared = self.blueprint.result.emissions
         emissions = {layer: Emission(declared[layer].options, tensors) for layer, tensors in result.emissions.items()}

@@ -77,5 +77,5 @@ def test_hdf_dump_writes_each_sequence_without_its_padding(tmp_path):
         np.testing.assert_equal(
             {tag: dumped.read(n, ["data", "labels"]) for n, tag in enumerate(dumped.tags)}, expected
         )
-    with h5py.File(tmp_path / "dev.2.hdf") as file:
+    with h5py.File(tmp_path / "dev.2.hdf", locking=False) as file:
         assert "".join(file["labels"].asstr()) == "äbc-"
