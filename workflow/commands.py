@@ -86,7 +86,7 @@ def _confirm(request: Request) -> bool:
 
 def _clear_failed(states: Sequence[State], engine: EngineBase, view: View) -> None:
     for status in observe_all(needed_jobs(tk.sis_graph.targets), engine):
-        if status.state in states:
+        if status.state in states and (status.task or status.missing_outputs):
             if _is_active(status):
                 view.warning(f"{display_name(status.job)} is not cleared, since some of its tasks are still running")
             else:

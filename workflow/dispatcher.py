@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from collections import Counter, deque
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -144,7 +145,7 @@ class Dispatcher:
         """The record comes first, so that a manager that dies at any point leaves no submission unknown."""
         task, task_ids, engine, rqmt = request
         folder, call = task._job._sis_folder(), self._worker_call(task, rqmt)
-        record = rqmt | {"completed_fraction": _plain(task._job.completed_fraction())}
+        record = rqmt | {"completed_fraction": _plain(task._job.completed_fraction()), "submitted_at": time.time()}
         if engine.is_local:
             announced = record | {"engine_name": engine.name, "engine_info": os.uname().nodename}
         else:

@@ -111,7 +111,7 @@ class Observer:
     def _activity_in_queue(
         self, engine: EngineBase, task: Task, files: TaskFiles, history: Sequence[Submission]
     ) -> State | None:
-        submission = files, len(history)
+        submission = files, len(history), history[-1].get("submitted_at") if history else None
         try:
             state = State(engine.task_state(task, files.task_id))
         except QueueUnavailable:

@@ -14,6 +14,7 @@ from sisyphus.loader import config_manager
 
 from dimflow.workflow.observer import JobStatus, Observer
 from dimflow.workflow.planner import State
+from dimflow.workflow.wording import display_name
 
 _SECONDS_FOR_SLEEPING_CONFIGS = 2
 
@@ -60,8 +61,17 @@ def engine_if_known() -> EngineBase | None:
 
 
 def observe_all(jobs: Sequence[Job], engine: EngineBase | None) -> list[JobStatus]:
-    observer, statuses = Observer(engine), []
+    observer, statuses, unmarked = Observer(engine), [], []
     for job in jobs:
-        statuses.append(status := observer.observe(job))
-        job._sis_is_finished = status.state == State.FINISHED  # A manager has perhaps yet to write the marker.
+        try:
+            status = observer.observe(job)
+        except Exception as error:  # in the job's own code, which is no reason to hide the others
+            logging.error("error: %s: %s: %s", display_name(job), type(error).__name__, error)
+            status = JobStatus(job, State.ERROR)
+        statuses.append(status)
+        if status.state == State.FINISHED and not job._sis_is_finished:  # A manager has yet to write its marker.
+            job._sis_is_finished = True
+            unmarked.append(job)
+    for job in unmarked:
+        job._sis_is_finished = False
     return statuses

@@ -43,6 +43,7 @@ def test_a_job_whose_code_fails_in_the_manager_lets_the_others_finish(setup, met
     configure(setup, f"class Bad(Toy):\n def {method}(self): raise KeyError('oops')", bad="Bad()", a="Write('a')")
     assert "KeyError: 'oops'" in setup.run(status=1).stderr
     assert setup.read("output/a") == "a"
+    assert setup.states()["a"] == "finished"
 
 
 def test_removing_the_markers_retries_while_the_manager_runs(setup):

@@ -51,7 +51,8 @@ def test_task_markers_alone_count_as_a_finished_job(setup):
         (setup.path / "alias/a" / name).unlink()
     configure(setup, a="Write('a')", c="Write('c', a)")
     assert setup.states() == {"a": "finished", "c": "runnable"}
-    assert started_jobs(setup.run()) == {"c"}
+    assert started_jobs(setup.sis("manager", "-r", "-co", "config/")) == {"c"}
+    assert (setup.path / "alias/a/finished").exists()
 
 
 def test_what_lies_behind_a_finished_job_is_not_run_again(setup):

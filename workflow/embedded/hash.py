@@ -40,15 +40,16 @@ def sis_hash_helper(obj: Any) -> bytes:
         return _shortened(f"({kind.__name__}, {obj!r})".encode())
     if kind is tuple or kind is list:
         parts = list(map(sis_hash_helper, obj))
+    elif obj is None:
+        return b"(NoneType)"
     elif isinstance(obj, bytes):
         parts = [bytes(obj)]
-    elif obj is None:
-        parts = []
     elif kind in (set, frozenset):
         parts = sorted(map(sis_hash_helper, obj))
     elif isinstance(obj, dict):
-        parts = sorted(map(sis_hash_helper, obj.items()))
-    elif isinstance(obj, types.FunctionType | type):
+        items = (b"(tuple, %b, %b)" % (sis_hash_helper(key), sis_hash_helper(value)) for key, value in obj.items())
+        parts = sorted(map(_shortened, items))
+    elif isinstance(obj, (types.FunctionType, type)):
         if obj.__name__ == "<lambda>" or obj.__module__ == "__main__":
             raise UnhashableError(f"{obj!r} cannot be hashed: define it with a name in a module that can be imported")
         parts = [sis_hash_helper((obj.__module__, obj.__qualname__))]
