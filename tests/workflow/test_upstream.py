@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -81,33 +82,39 @@ def test_a_running_task_is_handed_over(both, first, second):
     assert len(signs(both, "pids")) == 1 and len(signs(both, "ran")) == 3
 
 
+def test_the_shipped_configs_have_the_same_ids(both):
+    shutil.copytree(CHECKOUT / "config", both.path / "config")
+    both.env["SIS_AN4_DIR"] = "/corpora/an4"
+    jobs = json.loads(both.sis("status", "--json", "config/").stdout)["jobs"]
+    output = bare_upstream(both, "console", "-s", "-c", PRINT_IDS)
+    assert output.splitlines()[-1].split() == sorted(job["id"] for job in jobs), output
+
+
 @pytest.mark.slow
 def test_the_demo_goes_from_upstream_to_ours_and_back(both):
     shutil.copytree(CHECKOUT / "config", both.path / "config")
+    both.write("config/demo.py", re.sub(r"num_epochs=\d+", "num_epochs=2", both.read("config/demo.py")))
     jobs = json.loads(both.sis("status", "--json", "config/demo.py").stdout)["jobs"]
-    ids = bare_upstream(both, "console", "-s", "-c", PRINT_IDS, "config/demo.py").splitlines()[-1].split()
-    assert ids == sorted(job["id"] for job in jobs)
 
     def hold(kind):
         return [both.write(f"work/{job['id']}/hold", "") for job in jobs if f"/{kind}." in job["id"]]
 
-    def finished():
-        logs = {job["id"]: sorted((both.path / "work" / job["id"]).glob("log.*")) for job in jobs}
-        return {log: log.stat().st_mtime_ns for each in logs.values() for log in each}
+    def logs():
+        return {log: log.stat().st_mtime_ns for job in jobs for log in both.path.glob(f"work/{job['id']}/log.*")}
 
     training, scoring = hold("TrainJob"), hold("ScoreJob")
     output = bare_upstream(both, "manager", "-r", "config/demo.py")
-    by_upstream = finished()
+    by_upstream = logs()
     assert by_upstream, output
     for marker in training:
         marker.unlink()
     both.run("config/demo.py", status=1)
-    by_both = finished()
+    by_both = logs()
     assert by_both.items() > by_upstream.items()
     for marker in scoring:
         marker.unlink()
     output = bare_upstream(both, "manager", "-r")
-    assert finished().items() > by_both.items(), output
+    assert logs().items() > by_both.items(), output
     assert both.read("output/results.csv").count("\ndemo") >= 2
     assert started_jobs(both.run("config/demo.py")) == set()
 
