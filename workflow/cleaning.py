@@ -19,6 +19,7 @@ from dimflow.workflow.archiver import archive, can_archive
 from dimflow.workflow.liveness import is_alive
 from dimflow.workflow.locks import is_locked
 from dimflow.workflow.observer import went_to_a_queue
+from dimflow.workflow.provenance import read_aliases
 from dimflow.workflow.survey import engine_if_known, load_graph
 from dimflow.workflow.wording import count, display_name, size, some_of
 from dimflow.workflow.workspace import JobFolder, TaskFiles, job_folders
@@ -49,9 +50,10 @@ def remove_folders(folders: Sequence[JobFolder], engine: EngineBase | None, *, f
         if for_real and is_in_use(folder, engine):  # Someone has started it since we looked.
             continue
         is_link, used = os.path.islink(folder.path), _disk_usage(folder.path)
+        names = "  ".join([os.path.relpath(folder.path, gs.BASE_DIR), *read_aliases(folder)[:1]])
         if for_real:
             folder.remove()
-        print(f"{'link' if is_link else size(used):>9}  {os.path.relpath(folder.path, gs.BASE_DIR)}")
+        print(f"{'link' if is_link else size(used):>9}  {names}")
         total, removed = total + used, removed + 1
     if for_real:
         _remove_links_into(folders)

@@ -74,21 +74,25 @@ def read_parameter_texts(folder: JobFolder) -> dict[str, str]:
     return dict(_PARAMETER.findall(folder.info()))
 
 
+def read_aliases(folder: JobFolder) -> list[str]:
+    return re.findall(r"^ALIAS: (.*)", folder.info(), re.MULTILINE)
+
+
 def flat_arguments(job: Job) -> dict[str, str]:
     """A short text for each place in the arguments, such as `config['learning_rate']`."""
     flat: dict[str, str] = {}
-    stack: list[tuple[str, Any, tuple[int, ...]]] = [(name, value, ()) for name, value in job._sis_kwargs.items()]
+    stack: list[tuple[str, Any, tuple[Any, ...]]] = [(name, value, ()) for name, value in job._sis_kwargs.items()]
     stack.reverse()
     while stack and len(flat) < _MAX_PLACES:
         place, value, enclosing = stack.pop()
-        if id(value) in enclosing:
+        if any(value is outer for outer in enclosing):
             continue
         text, parts = _text_and_parts(value)
         if text is not None:
             flat[place] = (
                 text if len(text) <= _MAX_VALUE_LENGTH else f"{text[:_MAX_VALUE_LENGTH]}... ({short_hash(text)})"
             )
-        stack += reversed([(place + step, part, (*enclosing, id(value))) for step, part in parts])
+        stack += reversed([(place + step, part, (*enclosing, value)) for step, part in parts])
     return flat
 
 
@@ -107,9 +111,9 @@ def _text_and_parts(value: Any) -> tuple[str | None, Iterable[tuple[str, Any]]]:
     if isinstance(value, type | types.FunctionType):
         return f"{value.__module__}.{value.__qualname__}", ()
     if isinstance(value, Mapping):
-        return None if value else "{}", [(f"[{key!r}]", item) for key, item in value.items()]
+        return None if value else "{}", [(f"[{_label(key)}]", item) for key, item in _visible(value)]
     if isinstance(value, list | tuple | set | frozenset):
-        items = sorted(value, key=repr) if isinstance(value, set | frozenset) else value
+        items = sorted(value, key=_label) if isinstance(value, set | frozenset) else value
         if all(isinstance(item, _PLAIN) for item in items):
             return repr(items), ()
         return None, [(f"[{index}]", item) for index, item in enumerate(items)]
@@ -119,7 +123,16 @@ def _text_and_parts(value: Any) -> tuple[str | None, Iterable[tuple[str, Any]]]:
         state = {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
     elif not isinstance(state := get_object_state(value), dict):
         state = {"state": state}
-    return type(value).__qualname__, [(f".{name}", part) for name, part in state.items()]
+    return type(value).__qualname__, [(f".{name}", part) for name, part in _visible(state)]
+
+
+def _label(value: Any) -> str:
+    """Not always its repr, for which a delayed value must have been computed."""
+    return _text_and_parts(value)[0] or type(value).__name__
+
+
+def _visible(mapping: Mapping[Any, Any]) -> list[tuple[Any, Any]]:
+    return [(key, item) for key, item in mapping.items() if not (isinstance(key, str) and key.startswith("_sis_"))]
 
 
 def _outside_inputs(job: Job) -> list[AbstractPath]:

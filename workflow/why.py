@@ -82,9 +82,9 @@ class _Comparer:
         if record := provenance.read_record(relative):
             old = record["arguments"] | {"__sis_version__": record["job_version"]}
             new = self._flat | {"__sis_version__": repr(self._job.__sis_version__)}
-        else:  # Upstream Sisyphus writes only the str() of each argument, in which addresses mean nothing.
+        else:  # Upstream Sisyphus writes only the str() of each argument.
             old, new = (
-                {name: re.sub(r" at 0x[0-9a-f]+", "", text) for name, text in texts.items()}
+                {name: _without_locations(text) for name, text in texts.items()}
                 for texts in (provenance.read_parameter_texts(relative), self._texts)
             )
         differences = {
@@ -101,6 +101,13 @@ class _Comparer:
             with contextlib.suppress(Exception):
                 if kind.hash(arguments | {name: "another value"}) == kind.hash(dict(arguments)):
                     yield name
+
+
+def _without_locations(text: str) -> str:
+    """An object's address means nothing, and a setup may have moved."""
+    work = re.escape(os.path.basename(os.path.normpath(gs.WORK_DIR)))
+    text = text.replace(os.path.join(gs.BASE_DIR, gs.WORK_DIR, ""), "")
+    return re.sub(rf" at 0x[0-9a-f]+|(?<![\w.])/[^\s'<>]*/{work}/(?=[^\s'<>]+\.[\w-]+/output/)", "", text)
 
 
 def _print_down_to_the_cause(comparison: _Comparison) -> None:
@@ -127,7 +134,7 @@ def _first_changed_input(comparison: _Comparison) -> _Comparison | None:
 
 
 def _id_of_creator(text: str) -> str:
-    return text.removeprefix("<").removeprefix(os.path.join(gs.BASE_DIR, gs.WORK_DIR, "")).partition("/output/")[0]
+    return text.removeprefix("<").partition("/output/")[0]
 
 
 def _print_comparison(comparison: _Comparison, subject: str) -> None:

@@ -35,3 +35,18 @@ def test_vector(vector, namespace):
     assert short_hash(value) == vector["short_hash"]
     if "job_id" in vector:
         assert value.job_id() == vector["job_id"]
+
+
+class Slotted:
+    __slots__ = ("__weakref__", "size")
+
+
+@pytest.mark.parametrize(
+    ("value", "state"),
+    [("a".__add__, {"__self__": "a", "__name__": "__add__"}), (Slotted(), {"__weakref__": None})],
+    ids=["method-wrapper", "slots"],
+)
+def test_states_that_no_vector_covers(value, state, namespace):
+    from sisyphus.hash import get_object_state
+
+    assert get_object_state(value) == state

@@ -102,7 +102,8 @@ def test_requirements_merge_and_grow_after_a_memory_kill(setup):
 
 def test_variables_and_delayed_values(setup):
     body = """
-        seven, nothing = Number(7).out, Number(None).out
+        seven = Number(7).out
+        assert repr([tk.Delayed(1) + 1]) == "[2]"
         assert seven.get() is None and not seven.is_set() and (seven + 1).fallback("later").get() == "later"
         values = {
             "arithmetic": Number(round((2 * seven - 4) / 4 + seven**2 % 10, 1)).out,

@@ -63,11 +63,11 @@ def test_why_shows_what_differs_from_the_nearest_relative(setup):
     )
 
 
-def test_why_reads_the_info_files_of_upstream(setup):
+def test_why_reads_the_info_files_of_upstream_in_a_setup_that_has_moved(setup):
     configure(setup, a="Write('old\\nlines')", b="Write('b', a)")
     setup.run()
     for info in setup.path.glob("work/toys/*/info"):
-        info.write_text(info.read_text().partition("DIMFLOW:")[0])
+        info.write_text(info.read_text().partition("DIMFLOW:")[0].replace(str(setup.path), "/work/old/setup"))
     configure(setup, a="Write('new')", b="Write('b', a)")
     assert re.search(r"because a differs.*\n  text: (old\nlines|b) -> new", setup.sis("why", "b", "config/").stdout)
 
@@ -95,7 +95,9 @@ def test_clean_shows_first_and_removes_only_on_request(setup):
     old = folder_of(setup, "old")
     write_config(setup, "tk.register_output('b', Write('b', Write('a').out).out)")
     shown = setup.sis("clean", "config/").stdout
-    assert re.fullmatch(rf" *6\d\d\.\d kB  work/toys/{old.name}\nThis would remove 1 folder, 6.* kB. Add .*\n", shown)
+    assert re.fullmatch(
+        rf" *6\d\d\.\d kB  work/toys/{old.name}  old\nThis would remove 1 folder, 6.* kB. Add .*\n", shown
+    )
     assert old.exists()
     setup.sis("clean", "--remove", "config/")
     assert len(os.listdir(setup.path / "work/toys")) == 2

@@ -235,6 +235,19 @@ def test_the_request_grows_after_a_memory_kill_where_there_is_no_sacct(site):
 
 
 @slow
+def test_sacct_is_believed_and_a_grown_request_that_is_refused_falls_back(site, cluster):
+    site.write("bin/sacct", "#!/bin/sh\necho CANCELLED by 0; echo OUT_OF_MEMORY\n").chmod(0o755)
+    configure(site, a="Meet('pids', 'go', resume='run', rqmt={'mem': 6})")
+    manager = site.start("manager", "-r", "config/")
+    for count in (1, 2):
+        psutil.Process(worker_pids(site, count)[-1]).kill()
+    worker_pids(site, 3)
+    site.write("go", "")
+    assert "gets what it had before" in site.finish(manager).stderr
+    assert [each["mem"] for each in submissions(site, "a")] == [6, 12, 12]  # A node has 16.
+
+
+@slow
 def test_a_job_is_warned_of_its_time_limit_and_gets_more_time(site):
     recipe = """
         import signal

@@ -82,6 +82,58 @@ def test_a_running_task_is_handed_over(both, first, second):
     assert len(signs(both, "pids")) == 1 and len(signs(both, "ran")) == 3
 
 
+ODD_VALUES = """
+    import array, collections, dataclasses, datetime, decimal, enum, fractions, functools, math, operator, pathlib, re
+    import types, typing, uuid, numpy
+    from sisyphus import tk
+    from sisyphus.delayed_ops import *
+    from sisyphus.hash import short_hash
+
+    class Slotted:
+        __slots__ = ("a", "unset", "__weakref__")
+        def __init__(self): self.a = 1
+        def method(self): pass
+        @classmethod
+        def of_class(cls): pass
+
+    @dataclasses.dataclass(frozen=True, slots=True)
+    class Frozen:
+        a: int = 1
+
+    Flag, Number = enum.Flag("Flag", "A B"), enum.IntEnum("Number", "A B")
+    Pair, path = collections.namedtuple("Pair", "a b"), tk.Path("a", hash_overwrite=("x/output", "y"))
+
+    VALUES = [
+        Slotted(), Slotted().method, Slotted.of_class, Frozen(), Flag.A, Flag.A | Flag.B, Number.B, Flag, Pair(1, 2),
+        "a".__add__, "a".upper, str.upper, len, math.sin, operator.itemgetter(1), functools.partial(max, 1, key=abs),
+        collections.Counter("aab"), collections.defaultdict(list, a=[]), collections.deque([1]), range(3), slice(1),
+        bytearray(b"a"), array.array("b"), ..., -0.0, math.nan, 2**200, "\\ud800", {1: "a", "1": 1.0, (): None},
+        datetime.date(2020, 1, 1), datetime.timedelta(1), decimal.Decimal(1), fractions.Fraction(1, 3),
+        uuid.UUID(int=1),
+        re.compile("a"), types.SimpleNamespace(a=1), types.MappingProxyType({}), typing.Optional[int], list[int],
+        pathlib.PurePath("a/b"), numpy.float64(1), numpy.float32, numpy.dtype("int32"), numpy.str_("a"), ValueError(1),
+        {"key" * 2000: "value"}, path, path.join_right("z"), sorted([tk.Path("b"), path]), tk.Object(),
+        tk.Variable("v"), path[1:], round(path), pow(path, 2, 3), 1 / path, path(1, a=2), path.function(max, 1),
+        path.fallback(1),
+        DelayedSlice([path]), DelayedJoin([path], ","), DelayedFunctionV2(max, (path,), {}), tk.Delayed([path]),
+    ]
+
+    def py():
+        for value in VALUES:
+            try:
+                print("hash", type(value).__name__, short_hash(value))
+            except Exception:
+                print("hash", type(value).__name__, "refused")
+"""
+
+
+def test_odd_values_hash_alike(both):
+    both.write("config/odd.py", ODD_VALUES)
+    ours = both.sis("console", "-s", "config/odd.py").stderr
+    theirs = bare_upstream(both, "console", "-s", "config/odd.py")
+    assert re.findall("^hash .*", ours, re.MULTILINE) == re.findall("^hash .*", theirs, re.MULTILINE) != []
+
+
 def test_the_shipped_configs_have_the_same_ids(both):
     shutil.copytree(CHECKOUT / "config", both.path / "config")
     both.env["SIS_AN4_DIR"] = "/corpora/an4"

@@ -34,6 +34,9 @@ class DelayedBase:
     def __str__(self) -> str:
         return str(self.get())
 
+    def __repr__(self) -> str:
+        return str(self.get())  # Jobs write whole dicts of such values into config files.
+
     def __add__(self, other: Any) -> "DelayedBase":
         return DelayedAdd(self, other)
 

@@ -68,6 +68,10 @@ def _shortened(encoding: bytes) -> bytes:
 
 def get_object_state(obj: Any) -> Any:
     """The plain data that stands for an object, in hashes and in the search for inputs."""
+    if obj is None or type(obj) in (*_SCALARS, list, tuple, set, frozenset, dict):
+        return obj
+    if isinstance(obj, types.FunctionType | type):
+        return obj.__module__, obj.__qualname__
     new_args = getattr(obj, "__getnewargs_ex__", None) or getattr(obj, "__getnewargs__", None)
     if new_args is None and isinstance(obj, (*_SCALARS, list, tuple, set, frozenset)):
         raise UnhashableError(f"a {type(obj).__qualname__} cannot be hashed: convert it to its built-in base type")
@@ -97,9 +101,10 @@ def get_object_state(obj: Any) -> Any:
 
 
 def _members(obj: Any) -> dict[str, Any]:
-    if isinstance(obj, types.BuiltinFunctionType):
+    if isinstance(obj, types.BuiltinFunctionType | types.MethodWrapperType):
         return {"__self__": obj.__self__, "__name__": obj.__name__}
     members = dict(getattr(obj, "__dict__", {}))
+    members |= {name: getattr(obj, name) for name in getattr(obj, "__slots__", ()) if hasattr(obj, name)}
     for name in dir(obj):
         if name in members or (name.startswith("__") and name not in ("__self__", "__func__")):
             continue
