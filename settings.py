@@ -42,7 +42,7 @@ def engine():
 
 def check_engine_limits(rqmt, task):
     """The last word on what a task asks for."""
-    runs_here = ENGINE == "local" or task.mini_task
+    runs_here = ENGINE == "local" or rqmt.get("engine") == "short"
     has_gpus = LOCAL_GPUS > 0 if ENGINE == "local" else SLURM_GPU_PARTITION is not None
     if rqmt.get("gpu_if_any") and has_gpus:  # Training and recognition say this.
         rqmt["gpu"] = rqmt.get("gpu") or 1

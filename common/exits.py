@@ -19,7 +19,8 @@ class Interrupted(BaseException):
 def exit_status(command: Callable[[], int], place: Callable[[BaseException], str] = lambda error: "") -> int:
     """Run a command. An error that a user can act on is printed after its `place`, without a traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(line_buffering=True)  # Logs must be current, and in order with stderr.
+        # Logs must be current and in order with stderr, and no locale may make a word unprintable.
+        sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
     try:
         return command()
     except DimflowError as error:

@@ -12,11 +12,14 @@ from dimflow.workflow.locks import is_locked, try_lock
 from dimflow.workflow.workspace import JobFolder
 
 
-def can_archive(folder: JobFolder) -> bool:
-    """A folder that is reached through a link belongs to another setup."""
+def is_our_own(path: str) -> bool:
+    """What is reached through a link inside `work/` belongs to another setup."""
     work = os.path.join(gs.BASE_DIR, gs.WORK_DIR)
-    is_ours = os.path.realpath(folder.path) == os.path.join(os.path.realpath(work), os.path.relpath(folder.path, work))
-    return is_ours and folder.is_finished() and not folder.is_archived()
+    return os.path.realpath(path) == os.path.normpath(os.path.join(os.path.realpath(work), os.path.relpath(path, work)))
+
+
+def can_archive(folder: JobFolder) -> bool:
+    return is_our_own(folder.path) and folder.is_finished() and not folder.is_archived()
 
 
 def archive(folder: JobFolder) -> None:

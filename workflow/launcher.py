@@ -5,6 +5,7 @@ milliseconds. When a worker ends, it ends all that the worker has left behind, a
 """
 
 import contextlib
+import fcntl
 import gc
 import json
 import os
@@ -120,5 +121,6 @@ def _bury_ended(workers: dict[int, Any]) -> None:
             if ended.si_code != os.CLD_EXITED:
                 with contextlib.suppress(OSError), open(log, "a") as file:
                     print(f"the worker got signal {ended.si_status} ({signal.strsignal(ended.si_status)})", file=file)
+            fcntl.flock(lock, fcntl.LOCK_UN)  # A daemon that has left the group may still have it open.
             os.close(lock)
         os.waitpid(ended.si_pid, 0)

@@ -13,6 +13,7 @@ from sisyphus.job_path import AbstractPath
 from dimflow.common.errors import ConfigError, DimflowError, InputError
 from dimflow.common.files import scratch_name
 from dimflow.common.options import choose
+from dimflow.workflow.archiver import is_our_own
 from dimflow.workflow.cleaning import is_in_use, remove_folders
 from dimflow.workflow.survey import engine_if_known, load_graph
 from dimflow.workflow.wording import count, display_name, some_of
@@ -39,6 +40,8 @@ def remove_with_descendants(chosen: Iterable[Any], mode: str) -> None:
     if not seeds:
         raise ConfigError("no job of the graph matches")
     doomed = [job for job in reversed(with_descendants(seeds, jobs)) if os.path.lexists(job._sis_folder().path)]
+    if foreign := [display_name(job) for job in doomed if not is_our_own(os.path.dirname(job._sis_folder().path))]:
+        raise DimflowError(f"nothing was removed, since this lies in another setup: {some_of(foreign)}")
     engine = engine_if_known()
     if running := [display_name(job) for job in doomed if is_in_use(job._sis_folder(), engine)]:
         raise DimflowError(f"nothing was removed, since this is still running: {some_of(running)}")

@@ -138,6 +138,10 @@ def test_clean_never_follows_a_link_into_another_setup(setup, tmp_path):
         assert "link  work/toys/Write." in setup.sis("clean", "--remove", "config/").stdout
         setup.sis("clean", "--archive", "--remove", "config/")
         assert len(os.listdir(setup.path / "work/toys")) == 1
+        (setup.path / "work/toys").rename(setup.path / "links")
+        (setup.path / "work/module").rename(setup.path / "work/toys")
+        refusal = setup.sis("s", "remove_job_and_descendants", "--job", "Write", "--remove", "config/", status=1)
+        assert "lies in another setup" in refusal.stderr
         assert sorted(theirs.path.rglob("*")) == before
 
 

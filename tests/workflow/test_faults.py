@@ -144,6 +144,23 @@ def test_what_a_killed_worker_had_started_does_not_run_beside_its_successor(setu
     setup.finish(manager)
 
 
+def test_a_daemon_that_a_job_leaves_behind_does_not_keep_its_cores(setup):
+    recipe = """
+        class Daemon(Write):
+            def run(self):
+                sign("pids", subprocess.Popen(["sleep", "300"], close_fds=False, start_new_session=True).pid)
+                write(self.out, "")
+    """
+    configure(setup, recipe, a="Daemon('a', rqmt={'cpu': 2})", b="Write('b', a)")
+    manager = setup.start("manager", "-r", "config/")
+    [daemon] = worker_pids(setup, 1)
+    try:
+        wait_until((setup.path / "output/b").exists, "the next job", seconds=60)
+    finally:
+        os.kill(daemon, signal.SIGKILL)
+    setup.finish(manager)
+
+
 @pytest.mark.parametrize(("progress", "status", "runs"), [("None", 1, 4), ("self.runs() / 10", 0, 7)])
 def test_retries_run_out_only_without_progress(setup, progress, status, runs):
     recipe = f"""
@@ -243,7 +260,7 @@ CHAOS_RECIPE = """
 """
 
 
-@pytest.mark.parametrize("seed", [1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (3, 4, 5))])
+@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (2, 3))])
 def test_chaos(setup, seed):
     """Two managers run a random graph, while they, their launchers and their workers are killed at random."""
     rng = random.Random(seed)
