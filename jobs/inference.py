@@ -67,11 +67,11 @@ class InferenceJob(ShardedJob):
 
     def forward(self, shard: int, shards: int, layer: str, *, log: bool) -> Iterator[tuple[str, NDArray[Any]]]:
         """The tag of each sequence of the shard, and the layer's output for it."""
-        config, _, dataset = self.open_shard(shard, shards)
-        from dimflow.speech.forwarding import forward
+        _, model, dataset = self.open_shard(shard, shards)
+        from dimflow.engine.recognition import forward
 
         if dataset is not None:
-            yield from forward(config, self.checkpoint.prefix, dataset, layer=layer, log=log)
+            yield from forward(model, self.checkpoint.prefix, dataset, layer=layer, log=log)
 
 
 class ForwardJob(InferenceJob):

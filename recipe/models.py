@@ -1,4 +1,4 @@
-"""Network dicts for acoustic models. They read "data" and end in a layer "output" with a loss on "classes"."""
+"""Network dicts. Acoustic models read "data" and end in a layer "output" with a loss on "classes"."""
 
 from typing import Any
 
@@ -9,17 +9,47 @@ def convolutional_ctc_network(
     *, channels: int = 32, width: int = 192, blocks: int = 6, kernel: int = 15, expansion: int = 2, dropout: float = 0.1
 ) -> Network:
     """Two strided convolutions that leave a frame every four, then residual depthwise-convolution blocks."""
-    network: Network = {
-        "image": {"class": "split_dims", "from": "data", "axis": "F", "dims": (-1, 1)},
-        "conv1": _subsampling("image", channels),
-        "conv2": _subsampling("conv1", channels),
-        "merged": {"class": "merge_dims", "from": "conv2", "axes": ["spatial_except_time", "F"]},
-        "block0": {"class": "linear", "from": "merged", "n_out": width},
-    }
+    network = _front_end(channels, width)
     for index in range(1, blocks + 1):
         network |= _block(f"block{index}", f"block{index - 1}", width, kernel, expansion, dropout)
     network["encoder"] = {"class": "layer_norm", "from": f"block{blocks}"}
     return network | {"output": _ctc_output("encoder", "classes")}
+
+
+def conformer_ctc_network(
+    *, channels: int = 64, width: int = 512, blocks: int = 12, heads: int = 8, kernel: int = 31, dropout: float = 0.1
+) -> Network:
+    """A Conformer (Gulati et al., 2020) with a frame every four. Block `n` ends in the layer "block<n>"."""
+    network = _front_end(channels, width)
+    for index in range(1, blocks + 1):
+        name, last = f"block{index}", f"block{index - 1}"
+        modules = {
+            "ff1": (0.5, _feed_forward(width)),
+            "attention": (1.0, _self_attention(f"{name}_attention", width, heads, dropout)),
+            "conv": (1.0, _gated_convolution(width, kernel)),
+            "ff2": (0.5, _feed_forward(width)),
+        }
+        for module, (weight, layers) in modules.items():
+            network |= _residual(f"{name}_{module}", last, layers, weight, dropout)
+            last = f"{name}_{module}"
+        network[name] = {"class": "layer_norm", "from": last}
+    return network | {"output": _ctc_output(f"block{blocks}", "classes")}
+
+
+def lstm_lm_network(*, embedding: int = 128, width: int = 1024, layers: int = 2, dropout: float = 0.1) -> Network:
+    """A language model, which reads "delayed" and predicts "data"."""
+    network: Network = {"lstm0": {"class": "linear", "from": "data:delayed", "n_out": embedding, "with_bias": False}}
+    for index in range(1, layers + 1):
+        source = f"lstm{index - 1}"
+        network[f"lstm{index}"] = {
+            "class": "rec",
+            "unit": "nativelstm2",
+            "from": source,
+            "n_out": width,
+            "dropout": dropout,
+        }
+    output = {"class": "softmax", "from": f"lstm{layers}", "dropout": dropout, "target": "data", "loss": "ce"}
+    return network | {"output": output | {"loss_opts": {"use_normalized_loss": True}}}
 
 
 def auxiliary_ctc(name: str, *, source: str, target: str = "classes", scale: float = 0.3) -> Network:
@@ -33,6 +63,16 @@ def auxiliary_ctc(name: str, *, source: str, target: str = "classes", scale: flo
 def _ctc_output(source: str, target: str) -> dict[str, Any]:
     options = {"use_normalized_loss": True}
     return {"class": "softmax", "from": source, "target": target, "loss": "ctc", "loss_opts": options}
+
+
+def _front_end(channels: int, width: int) -> Network:
+    return {
+        "image": {"class": "split_dims", "from": "data", "axis": "F", "dims": (-1, 1)},
+        "conv1": _subsampling("image", channels),
+        "conv2": _subsampling("conv1", channels),
+        "merged": {"class": "merge_dims", "from": "conv2", "axes": ["spatial_except_time", "F"]},
+        "block0": {"class": "linear", "from": "merged", "n_out": width},
+    }
 
 
 def _subsampling(source: str, channels: int) -> dict[str, Any]:
@@ -69,4 +109,47 @@ def _block(name: str, source: str, width: int, kernel: int, expansion: int, drop
             "dropout_noise_shape": {"*": None},
         },
         name: {"class": "combine", "kind": "add", "from": [source, f"{name}_dropout"]},
+    }
+
+
+def _residual(name: str, source: str, layers: Network, weight: float, dropout: float) -> Network:
+    """Add `weight` times what a chain of layers makes of the normalised source. A layer may name its own input."""
+    noise = {"class": "dropout", "dropout": dropout, "dropout_noise_shape": {"*": None}}
+    network, last = {}, source
+    for suffix, layer in {"norm": {"class": "layer_norm"}, **layers, "dropout": noise}.items():
+        network[f"{name}_{suffix}"], last = {"from": last, **layer}, f"{name}_{suffix}"
+    return network | {name: {"class": "eval", "from": [source, last], "eval": f"source(0) + {weight} * source(1)"}}
+
+
+def _feed_forward(width: int) -> Network:
+    return {
+        "up": {"class": "linear", "n_out": 4 * width, "activation": "swish"},
+        "down": {"class": "linear", "n_out": width},
+    }
+
+
+def _self_attention(name: str, width: int, heads: int, dropout: float) -> Network:
+    return {
+        "positions": {"class": "relative_positional_encoding", "n_out": width // heads, "clipping": 32},
+        "heads": {
+            "class": "self_attention",
+            "from": f"{name}_norm",
+            "n_out": width,
+            "num_heads": heads,
+            "total_key_dim": width,
+            "key_shift": f"{name}_positions",
+            "attention_dropout": dropout,
+        },
+        "out": {"class": "linear", "n_out": width, "with_bias": False},
+    }
+
+
+def _gated_convolution(width: int, kernel: int) -> Network:
+    return {
+        "up": {"class": "linear", "n_out": 2 * width},
+        "gate": {"class": "gating", "activation": "identity"},
+        "depthwise": {"class": "conv", "n_out": width, "groups": width, "filter_size": (kernel,), "padding": "same"},
+        "inner_norm": {"class": "layer_norm"},
+        "swish": {"class": "activation", "activation": "swish"},
+        "down": {"class": "linear", "n_out": width},
     }

@@ -3,7 +3,6 @@
 Each takes the experiment's `name` for its aliases. Experiments share the jobs that they have in common.
 """
 
-import functools
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -125,7 +124,7 @@ def prepare_data(
         resources=resources,
     ).add_alias(f"{name}/check")
     tk.register_output(f"{name}/check.txt", check.out_report)
-    tk.register_callback(functools.partial(_print_warnings, name), check.out_warnings)
+    tk.register_callback(_print_warnings, name, check.out_warnings)
     return Data(
         name=name,
         corpora=corpora,
@@ -153,29 +152,38 @@ def train_model(
     extra_config: Options | None = None,
     resources: Resources = TRAINING_RESOURCES,
 ) -> TrainedModel:
-    """Train with AdamW and a one-cycle rate, once the data has passed its check, and average the last epochs.
-
-    `extra_config` overrides keys of the training config.
-    """
-    if not 1 <= average_last <= num_epochs:
-        raise ConfigError(f"{name}: cannot average the last {average_last} of {num_epochs} epochs")
+    """Train an acoustic model once the data has passed its check. `extra_config` overrides keys of the config."""
     config = {
-        "behavior_version": BEHAVIOR_VERSION,
         "extern_data": data.extern_data,
         "network": network,
         "train": data.training_set(),
         "dev": data.plain_set("dev"),
         "max_seqs": max_seqs,
-        "optimizer": {"class": "adamw"},
         "learning_rate": learning_rate,
-        "learning_rate_schedule": {"class": "one_cycle"},
-        "gradient_clip_global_norm": 5.0,
         "random_seed": seed,
         **(extra_config or {}),
     }
+    model = train_network(name, config, num_epochs=num_epochs, average_last=average_last, resources=resources)
+    model.training.add_input(data.check.out_report)  # It waits for this, but does not hash it.
+    return model
+
+
+def train_network(
+    name: str, config: Options, *, num_epochs: int, average_last: int = 1, resources: Resources = TRAINING_RESOURCES
+) -> TrainedModel:
+    """Train with AdamW and a one-cycle rate, unless `config` says otherwise, and average the last epochs."""
+    if not 1 <= average_last <= num_epochs:
+        raise ConfigError(f"{name}: cannot average the last {average_last} of {num_epochs} epochs")
+    config = {
+        "behavior_version": BEHAVIOR_VERSION,
+        "optimizer": {"class": "adamw"},
+        "learning_rate_schedule": {"class": "one_cycle"},
+        "gradient_clip_global_norm": 5.0,
+        **config,
+    }
     earlier = tuple(range(num_epochs - average_last + 1, num_epochs))
     training = TrainJob(config=config, num_epochs=num_epochs, keep_epochs=earlier, resources=resources)
-    training.add_alias(f"{name}/train").add_input(data.check.out_report)  # It waits for this, but does not hash it.
+    training.add_alias(f"{name}/train")
     tk.register_output(f"{name}/learning_rates", training.out_learning_rates)
     checkpoint = training.out_checkpoints[num_epochs]
     if earlier:

@@ -130,6 +130,19 @@ def test_training_uses_the_cores_it_was_given(first_run):
     assert f"runs on {min(usable_cores(), 2)} thread" in first_run[0].read("alias/tiny/train/log.run.1")
 
 
+def test_only_the_checkpoints_that_are_used_stay_on_disk(first_run):
+    kept = (first_run[0].path / "alias/tiny/train/output/models").glob("*.index")
+    assert sorted(path.name for path in kept) == ["epoch.013.index", "epoch.014.index"]
+
+
+def test_no_id_depends_on_where_the_checkpoint_lies(finished, setup):
+    def ids(folder):
+        return {job["id"] for job in json.loads(folder.sis("status", "--json", "config/").stdout)["jobs"]}
+
+    configure(setup)
+    assert ids(setup) == ids(finished)
+
+
 def test_a_second_run_computes_nothing_and_shows_the_table(finished):
     result = finished.run()
     assert started_jobs(result) == set() and "WER %" in result.stdout

@@ -50,9 +50,8 @@ def check_corpora(
     training_words = {word for utterance in train for word in utterance.words}
     for name, utterances in sets.items():
         findings.errors += [f'{name}: the id "{id_}" is used twice' for id_ in duplicate_ids(utterances)]
-        if not utterances:
-            findings.errors.append(f"{name}: there is no utterance")
-        words = Counter(word for utterance in utterances for word in utterance.words)
+        if not (words := Counter(word for utterance in utterances for word in utterance.words)):
+            findings.errors.append(f"{name}: there is no utterance with a text")
         findings.notes.append(
             f"{name}: {len(utterances):,} utterances, {len({each.speaker for each in utterances}):,} speakers, "
             f"{sum(each.seconds for each in heard[name]) / 3600:.2f} hours, {words.total():,} words"

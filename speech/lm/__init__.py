@@ -1,1 +1,1 @@
-"""N-gram language models: training, the ARPA format and perplexity."""
+"""Language models: n-grams with their ARPA format, and the scores of neural ones."""

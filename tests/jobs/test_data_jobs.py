@@ -3,6 +3,7 @@
 import ast
 import gzip
 import hashlib
+import re
 import shutil
 
 import numpy as np
@@ -146,3 +147,20 @@ def test_bad_audio_stops_an_experiment_before_its_training(setup):
     result = setup.run(status=1)
     assert 'utterance "19-198-0000"' in result.stderr and "x/train" not in started_jobs(result)
     assert "overlap with train" in setup.read("alias/x/check/output/report.txt")
+
+
+def test_overlap_is_shown_where_the_user_looks(setup):
+    noise_corpus(setup.path / "data")
+    listing = write_files(setup.path / "data", format_files("csv"))
+    setup.write(
+        "config/x.py",
+        f"""
+        from sisyphus import tk
+        from dimflow.recipe.corpora import import_corpora
+        from dimflow.recipe.steps import prepare_data
+
+        def py():
+            prepare_data("x", import_corpora("x", train=tk.Path("{listing}"), dev=1, test=tk.Path("{listing}")))
+        """,
+    )
+    assert re.search(r"warning: x: test: \d utterances overlap with train", setup.run().stderr)

@@ -149,6 +149,10 @@ def test_the_check_passes_clean_data(corpus):
     assert findings.errors == findings.warnings == [] and findings.unknown_words == {"drei;": 1, "vier": 1}
 
 
+def test_the_check_refuses_a_set_without_text(corpus):
+    assert check_corpora(corpus[:2], {"dev": corpus[-1:]}).errors == ["dev: there is no utterance with a text"]
+
+
 def test_the_check_finds_each_kind_of_problem(tmp_path, corpus):
     whole = (tmp_path / "19/198/19-198-0000.flac").read_bytes()
     (tmp_path / "cut.flac").write_bytes(whole[: len(whole) // 2])

@@ -318,7 +318,7 @@ class TestTables:
         assert [each.text for each in read(tmp_path, {"x.tsv": f"{header}\n{rows}"})] == texts
 
     def test_times_may_have_a_decimal_comma(self, folder):
-        [found] = read(folder, {"x.csv": "id;path;start;end;text\nu;a.wav;0,5;1,250;one\n"})
+        [found] = read(folder, {"x.csv": "id;path;Start (s);end_sec;text\nu;a.wav;0,5;1,250;one\n"})
         assert (found.start, found.end) == (0.5, 1.25)
 
     def test_files_of_one_name_get_their_folders_into_the_id(self, tmp_path):
@@ -334,6 +334,10 @@ class TestTables:
             ("a.wav,anna,one\n", "x.csv:1: with more than two columns, the table needs a header"),
             ("path,text,sentence\na.wav,x,y\n", 'x.csv:1: the columns "text" and "sentence" could both be the text'),
             ("id,path,text\nu,a.wav,x\nu,b.wav,y\n", 'x.csv:3: "u" is already at x.csv:2'),
+            ("path,speaker\na.wav,anna\n", "x.csv:1: the header has no column for the text"),
+            ("path,text,start_ms\na.wav,x,500\n", 'x.csv:1: "start_ms" looks like a time'),
+            ("path,text,start,end\na.wav,x,,1\n", "x.csv:2: the row has an end but no start"),
+            ("Title,\nc.m4a,one\na.wav,two\n", "x.csv:2: the audio c.m4a is missing"),
             ("path,text\n", "x.csv: there is no utterance"),
             ("just prose\n", "not a corpus in any known format"),
         ],

@@ -28,6 +28,8 @@ _NAMES = {
     "end": "end endtime",
     "duration": "duration",
 }
+_SECONDS = re.compile(r"[ _(\[]+(s|secs?|seconds)[)\]]?$")
+_FILE = re.compile(r"\w\.[a-zA-Z]\w{1,3}$")
 _COLUMN_OF = {name: column for column, names in _NAMES.items() for name in names.split()}
 
 
@@ -52,31 +54,48 @@ def read(path: Path, importer: Importer) -> None:
 
 def _find_layout(path: Path) -> _Layout:
     lines = ((number, line) for number, line in enumerate(read_raw_lines(path), start=1) if line.strip())
+    titles: list[tuple[int, dict[str, list[str]]]] = []
     for number, line in itertools.islice(lines, MAX_TITLE_LINES + 1):
         rows = {separator: _cells(line, separator) or _split(line, separator) for separator in _SEPARATORS}
         for separator, cells in rows.items():
-            names = [_COLUMN_OF.get(re.sub("[^a-z0-9]", "", cell.lower())) for cell in cells]
-            if "audio" in names and "text" in names:
-                for name in (name for name in _NAMES if names.count(name) > 1):
-                    rivals = " and ".join(f'"{cell}"' for cell, each in zip(cells, names, strict=True) if each == name)
-                    raise InputError(f"{path}:{number}: the columns {rivals} could both be the {name}; rename one")
-                columns = {name: index for index, name in enumerate(names) if name}
+            if columns := _header_columns(cells, f"{path}:{number}"):
                 is_common_voice = separator == "\t" and "client_id" in line.lower() and '"' not in line
                 return _Layout(separator, columns, len(cells), number + 1, cells, is_common_voice)
         candidates = [(separator, cells) for separator, cells in rows.items() if len(cells) > 1 and _has_audio(cells)]
         for separator, cells in candidates:
             if not any(cells[2:]):
                 audio = 0 if is_audio_name(cells[0]) else 1
-                return _Layout(separator, {"audio": audio, "text": 1 - audio}, 2, number)
+                # A row that names a file of another kind is no title, and must not be dropped like one.
+                earlier = (n for n, each in titles if len(each[separator]) > 1 and _FILE.search(each[separator][audio]))
+                return _Layout(separator, {"audio": audio, "text": 1 - audio}, 2, next(earlier, number))
         if candidates:
             raise InputError(
                 f"{path}:{number}: with more than two columns, the table needs a header that names them, "
                 'such as "path,text,speaker"'
             )
+        titles.append((number, rows))
     raise InputError(
         f'{path}: not a corpus in any known format. A table needs a header with columns such as "path" and "text", '
         "or two columns of which one names audio files"
     )
+
+
+def _header_columns(cells: list[str], place: str) -> dict[str, int] | None:
+    """The index of each column that we know, if this row is a header."""
+    keys = [re.sub("[^a-z0-9]", "", _SECONDS.sub("", cell.lower())) for cell in cells]
+    names = [_COLUMN_OF.get(key) for key in keys]
+    columns = {name: index for index, name in enumerate(names) if name}
+    if "audio" not in columns or len(columns) < 2:
+        return None
+    if "text" not in columns:
+        raise InputError(f'{place}: the header has no column for the text; call it "text"')
+    for name in (name for name in columns if names.count(name) > 1):
+        rivals = " and ".join(f'"{cell}"' for cell, each in zip(cells, names, strict=True) if each == name)
+        raise InputError(f"{place}: the columns {rivals} could both be the {name}; rename one")
+    for cell, key in zip(cells, keys, strict=True):
+        if "start" not in columns and key.startswith(("start", "begin", "offset")):
+            raise InputError(f'{place}: "{cell}" looks like a time; give it in seconds, in a column called "start"')
+    return columns
 
 
 def _rows(path: Path, layout: _Layout) -> Iterator[tuple[int, list[str]]]:
@@ -142,6 +161,8 @@ def _utterance(cells: list[str], layout: _Layout, path: Path, importer: Importer
         return parse_seconds(text.replace(",", "."), name) if text else None
 
     start, end = seconds("start"), seconds("end")
+    if start is None and end is not None and "start" in row:
+        raise InputError("the row has an end but no start")
     if start is not None and end is None and (duration := seconds("duration")):
         end = start + duration
     audio = importer.find_audio(row["audio"], path, ("clips",) if layout.common_voice else (".", "clips"))

@@ -1,0 +1,56 @@
+"""A neural language model, from text to its perplexity."""
+
+from dataclasses import dataclass
+
+from sisyphus import tk
+
+from dimflow.jobs.base import Resources
+from dimflow.jobs.exchange import ExportCorpusJob
+from dimflow.jobs.neural_lm import NeuralLmPerplexityJob
+from dimflow.jobs.training import TRAINING_RESOURCES
+from dimflow.jobs.units import UnitsJob
+from dimflow.recipe.steps import Options, TrainedModel, train_network
+
+
+@dataclass(frozen=True)
+class NeuralLm:
+    model: TrainedModel
+    units: tk.Path
+    perplexity: tk.Variable  # on the dev text
+
+
+def corpus_text(corpus: tk.Path) -> tk.Path:
+    return ExportCorpusJob(corpus=corpus, format="text").out_path
+
+
+def train_neural_lm(
+    name: str,
+    *,
+    train: tk.Path,
+    dev: tk.Path,
+    units: UnitsJob,
+    network: Options,
+    num_epochs: int,
+    learning_rate: float = 2e-3,
+    max_seqs: int = 64,
+    seed: int = 42,
+    extra_config: Options | None = None,
+    resources: Resources = TRAINING_RESOURCES,
+) -> NeuralLm:
+    """`train` and `dev` have a sentence a line. `network` reads "delayed" and predicts "data"."""
+    labels = {"dim": units.out_size + 1, "sparse": True, "available_for_inference": True}  # One more ends a sentence.
+    text = {"class": "TextDataset", "units": units.out_units}
+    config = {
+        "extern_data": {"data": labels, "delayed": labels},
+        "network": network,
+        "train": text | {"files": [train], "seq_ordering": "laplace:.1000"},
+        "dev": text | {"files": [dev], "seq_ordering": "sorted"},
+        "max_seqs": max_seqs,
+        "learning_rate": learning_rate,
+        "random_seed": seed,
+        **(extra_config or {}),
+    }
+    model = train_network(name, config, num_epochs=num_epochs, resources=resources)
+    job = NeuralLmPerplexityJob(config=model.config, checkpoint=model.checkpoint, units=units.out_units, text=dev)
+    tk.register_output(f"{name}/perplexity", job.add_alias(f"{name}/perplexity").out_perplexity)
+    return NeuralLm(model, units.out_units, job.out_perplexity)
