@@ -4,12 +4,13 @@ import glob
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from dimflow.common.errors import ConfigError
+from dimflow.common.errors import ConfigError, DimflowError
 from dimflow.common.files import StrPath
 from dimflow.common.options import check_options, require_number
 from dimflow.engine.training.history import History
@@ -47,6 +48,14 @@ class Store:
                 share = done / (max(int(name["total"]), done) + 1) if name["done"] else 1
                 found.append(Saved(epoch, not name["done"], done, prefix, epoch - 1 + share))
         return sorted(found)
+
+    def check_writable(self) -> None:
+        folder = Path(os.path.dirname(self._model))
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError as error:
+            raise DimflowError(f"checkpoints cannot be written to {folder}: {error.strerror}") from None
 
     def remove_leftovers(self) -> None:
         """Remove what a process left that was killed while it saved or removed a checkpoint."""

@@ -87,6 +87,7 @@ class Trainer:
                 self._write_history()
                 self._tidy_up(source)
         if self.devices.is_chief:
+            self._store.check_writable()
             self._store.remove_leftovers()
         self._newest = source
         self._build(self._stages.config(min(self.progress.epoch, self.options.num_epochs)), source, values)
@@ -108,6 +109,9 @@ class Trainer:
         count = sum(variable.shape.num_elements() for variable in variables.values())
         replicas = self.devices.replicas
         self._reporter.say(f"training {count:,} parameters on {replicas} device{'s' * (replicas > 1)}")
+        for name, plan in self.learner.blueprint.result.plans.items():
+            counts = ", ".join(f"{len(layers)} {place}" for place, layers in vars(plan).items())
+            self._reporter.say(f'layers of the loop "{name}": {counts}')
 
     def _run_epoch(self) -> None:
         progress = self.progress

@@ -107,6 +107,12 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(tmp_path):
     np.testing.assert_equal(read_parameters(tmp_path / "model.001"), first)
 
 
+def test_a_folder_that_cannot_be_written_shows_before_the_first_epoch(tmp_path, capsys):
+    with pytest.raises(DimflowError, match=r"checkpoints cannot be written to .*toy\.hdf"):
+        train(tmp_path, model=tmp_path / "toy.hdf/model")
+    assert capsys.readouterr().out == ""
+
+
 def test_a_damaged_checkpoint_is_reported_and_the_one_before_it_used(tmp_path, capsys):
     whole = parameters(train(tmp_path, num_epochs=4))
     data = tmp_path / "model.004.data-00000-of-00001"
