@@ -72,6 +72,11 @@ class ExternData(Mapping[str, DataSpec]):
     def spec(self, key: str) -> DataSpec:
         return choose("extern_data key", key, self._specs)
 
+    def classes(self, key: str) -> Dim:
+        if (classes := self.spec(key).classes) is None:
+            raise ConfigError(f'the data "{key}" has neither features nor a vocabulary')
+        return classes
+
     def signature(self, keys: Iterable[str]) -> dict[str, tf.TensorSpec]:
         """The arrays of a batch, with every size left open that can vary, so that one trace serves all batches."""
         signature = {}

@@ -114,7 +114,9 @@ class Model:
         updates: dict[str, tf.Tensor] = {}
         seed = tf.stack([tf.constant(self.seed, tf.int64), tf.cast(step, tf.int64)])
         result = self.network(
-            Scope(lookup, updates.__setitem__, training, search, seed), inputs, with_losses=with_losses
+            Scope(lookup, updates.__setitem__, self.extern_data.classes, training, search, seed),
+            inputs,
+            with_losses=with_losses,
         )
         return dataclasses.replace(result, updates=updates)
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
+from dimflow.engine.dims import Dim
 from dimflow.engine.initializers import Initializer, InitSpec, parse_initializer
 
 
@@ -35,6 +36,7 @@ class Scope:
 
     lookup: Callable[[ParameterSpec], tf.Tensor]
     propose: Callable[[str, tf.Tensor], None]  # a new value for a statistic, which the trainer stores after the step
+    classes: Callable[[str], Dim]  # the vocabulary or the features of a key of the data, which search does not get
     training: bool
     search: bool
     step_seed: tf.Tensor  # int64 [2]: the run's seed and the step
@@ -43,6 +45,10 @@ class Scope:
 
     def child(self, name: str, *, trainable: bool = True) -> Scope:
         return dataclasses.replace(self, path=self._full_name(name), trainable=self.trainable and trainable)
+
+    def at_step(self, index: tf.Tensor) -> Scope:
+        """The same place, with other random numbers for each step of a loop."""
+        return dataclasses.replace(self, step_seed=seed_for_step(self.step_seed, index))
 
     def parameter(
         self, name: str, shape: Sequence[int], init: InitSpec, *, trainable: bool = True, dtype: str = "float32"

@@ -192,15 +192,15 @@ def _named(
 
 def _paired(sizes: Sequence[int | None], axes: Sequence[Axis]) -> list[Axis | None]:
     """By place if there are as many, and else each size with the first free axis that has it."""
+
+    def fits(size: int | None, axis: Axis) -> bool:
+        return size == (axis.extent if isinstance(axis.extent, int) else None)
+
     if len(sizes) == len(axes):
-        fits = [
-            size in (None, axis.dim.size) or (size != 1 and not axis.dim.is_static)
-            for size, axis in zip(sizes, axes, strict=True)
-        ]
-        return [axis if fit else None for axis, fit in zip(axes, fits, strict=True)]
+        return [axis if size is None or fits(size, axis) else None for size, axis in zip(sizes, axes, strict=True)]
     paired: list[Axis | None] = []
     for size in sizes:
-        paired.append(next((axis for axis in axes if axis.dim.size == size and axis not in paired), None))
+        paired.append(next((axis for axis in axes if fits(size, axis) and axis not in paired), None))
     return paired
 
 

@@ -182,21 +182,20 @@ class Frame:
     def classes_of(self, target: Ref) -> Dim:
         """The vocabulary or the features of a target, which need no data if it is an input."""
         if target.node.layer_class is None and target.node.owner is None:
-            classes = self.run.extern_data.spec(target.node.path.removeprefix("data:")).classes
-        else:
-            x = self.read(target).output
-            classes = x.sparse_dim or x.feature_dim
-        if classes is None:
-            raise ConfigError(f'the target "{target}" has neither features nor a vocabulary')
-        return classes
+            return self.run.extern_data.classes(target.node.path.removeprefix("data:"))
+        x = self.read(target).output
+        return x.sparse_dim or x.feature_dim
 
-    def known_axis(self, dim: Dim, *, of_data: bool = True) -> Axis | None:
+    def known_axis(self, dim: Dim, *, of_targets: bool = True) -> Axis | None:
         if axis := self.axes.get(dim):
             return axis
         if self.parent:
-            return self.parent.known_axis(dim, of_data=of_data)
-        keys = [key for key in self.run.inputs if dim.is_batch or dim in self.run.extern_data[key].dims]
-        return self.run.inputs[keys[0]].axis(dim) if keys and of_data else None
+            return self.parent.known_axis(dim, of_targets=of_targets)
+        # Asking for a target's lengths makes the network need it, also where there is none.
+        specs = {key: self.run.extern_data[key] for key in self.run.inputs}
+        keys = [key for key, spec in specs.items() if dim.is_batch or dim in spec.dims]
+        usable = [key for key in keys if specs[key].available_for_inference] or (keys if of_targets else [])
+        return self.run.inputs[usable[0]].axis(dim) if usable else None
 
     def _describe_inputs(self, node: Node) -> str:
         lines = []

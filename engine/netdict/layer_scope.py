@@ -109,7 +109,7 @@ class LayerScope:
         if declared is None:
             return x
         resolved = self.resolve(declared)
-        if not resolved.is_static and (known := self.frame.known_axis(resolved, of_data=False)):
+        if not resolved.is_static and (known := self.frame.known_axis(resolved, of_targets=False)):
             return ops.match_axis(x, made, known)
         if made.is_static and not resolved.is_static:
             resolved = self.frame.run.defined_dims[declared] = Dim(declared.name, made.size, declared.kind)

@@ -11,7 +11,7 @@ from dimflow.engine.ops.comparison import cross_entropy, edit_distance, label_sc
 from dimflow.engine.ops.convolution import conv, pool
 from dimflow.engine.ops.ctc import collapse, ctc_beam_search, ctc_forced_alignment, ctc_greedy_search, ctc_loss
 from dimflow.engine.ops.dense import dot, embed, linear, project
-from dimflow.engine.ops.indexing import gather, slice_dim, slice_nd, take
+from dimflow.engine.ops.indexing import check_labels, gather, slice_dim, slice_nd, take
 from dimflow.engine.ops.joining import concat, pad, reverse, shift, stack
 from dimflow.engine.ops.noise import dropout
 from dimflow.engine.ops.normalization import layer_norm, moments, standardize
@@ -46,6 +46,7 @@ __all__ = [
     "activate",
     "attend",
     "broadcast",
+    "check_labels",
     "collapse",
     "concat",
     "conv",

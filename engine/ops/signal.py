@@ -13,7 +13,7 @@ from dimflow.engine.tensor import Axis, Tensor
 
 
 def stft(x: Tensor, time: Dim, *, frame_size: int, frame_shift: int, fft_size: int, bins: Dim) -> tuple[Tensor, Dim]:
-    """The complex spectrum of each whole frame, under a periodic Hann window."""
+    """The complex spectrum of each whole frame, under TensorFlow's Hann window."""
     _check_bins(bins, fft_size)
     taps = Dim("taps", frame_size)
     frames, frame_time = unfold(x, time, taps, stride=frame_shift)

@@ -5,6 +5,7 @@ from dimflow.common.options import choose
 from dimflow.engine import ops
 from dimflow.engine.initializers import InitSpec
 from dimflow.engine.loops import Step
+from dimflow.engine.modules import LayerNorm
 from dimflow.engine.netdict.axes import AxesRef
 from dimflow.engine.netdict.layer_scope import LayerScope
 from dimflow.engine.netdict.registry import layer
@@ -14,9 +15,7 @@ from dimflow.engine.tensor import Tensor
 @layer("layer_norm", broadcasts=True)
 def layer_norm(scope: LayerScope, source: Tensor, *, epsilon: float = 1e-6) -> Tensor:
     """Normalise the features of each frame."""
-    dim = scope.in_dim(source)
-    scale, bias = scope.parameter("scale", [dim.static_size], 1.0), scope.parameter("bias", [dim.static_size], 0.0)
-    return ops.layer_norm(source, scale, bias, dim=dim, epsilon=epsilon).transposed(source.dims)
+    return LayerNorm(epsilon)(scope.scope, source, scope.in_dim(source))
 
 
 @layer("norm", broadcasts=True)

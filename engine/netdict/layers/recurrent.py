@@ -86,7 +86,7 @@ def rec(
     known = (
         along.axis(scope.dim(along, axis if source else "T"))
         if along
-        else isinstance(axis, Dim) and scope.frame.known_axis(axis, of_data=False)
+        else isinstance(axis, Dim) and scope.frame.known_axis(axis, of_targets=False)
     )
     if not known and "end" not in unit.named and max_seq_len is None and max_seq_len_via is None:
         raise ConfigError(

@@ -171,6 +171,11 @@ def _beam_of(x: Tensor) -> Dim | None:
     return next((dim for dim in x.dims if dim.kind == "beam"), None)
 
 
+def _before_search_is_built(scope: LayerScope, x: Tensor) -> bool:
+    """While the dims of a loop are being found, a choice may only be assumed."""
+    return scope.frame.previous is not None and _beam_of(x) is None
+
+
 @layer("decide")
 def decide(scope: LayerScope, sources: list[Tensor], *, length_normalization: bool = False) -> LayerResult:
     """The best hypothesis of a search, or outside search the input."""
@@ -187,6 +192,8 @@ def decide(scope: LayerScope, sources: list[Tensor], *, length_normalization: bo
 @layer("choice_get_beam_scores", stays_in_loop=lambda options: True)
 def choice_get_beam_scores(scope: LayerScope, sources: list[Tensor]) -> Tensor:
     """The score of each hypothesis of its input."""
+    if _before_search_is_built(scope, sources[0]):
+        return ops.full([scope.axis(batch_dim)], 0)
     if (beam := _beam_of(sources[0])) is None:
         raise DimMismatchError(f"it needs the hypotheses of a search, not {sources[0]}")
     if beam in scope.frame.run.beam_scores:
@@ -197,6 +204,8 @@ def choice_get_beam_scores(scope: LayerScope, sources: list[Tensor]) -> Tensor:
 @layer("choice_get_src_beams", stays_in_loop=lambda options: True)
 def choice_get_src_beams(scope: LayerScope, sources: list[Tensor]) -> Tensor:
     """In a loop, after a choice: the place in the beam from which each hypothesis goes on."""
+    if _before_search_is_built(scope, sources[0]):
+        return ops.full([scope.axis(batch_dim)], 0, tf.int32)
     if not isinstance(step := scope.frame.loop, Step) or not step.turn.reorderings:
         raise ConfigError('it must read a "choice" of the same loop, in search')
     return step.turn.reorderings[-1]

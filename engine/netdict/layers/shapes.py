@@ -46,7 +46,7 @@ def split_dims(
     parts: list[Dim | Axis | None] = []
     for index, part in enumerate(dims):
         if isinstance(part, Dim):
-            parts.append(scope.frame.known_axis(scope.resolve(part), of_data=False) or scope.resolve(part))
+            parts.append(scope.frame.known_axis(scope.resolve(part), of_targets=False) or scope.resolve(part))
         else:
             parts.append(
                 None
