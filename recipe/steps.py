@@ -13,6 +13,7 @@ from sisyphus import tk
 
 from dimflow.common.errors import ConfigError
 from dimflow.engine.data.dataset import Transform
+from dimflow.engine.network import Network
 from dimflow.jobs.base import ONE_CORE, Resources
 from dimflow.jobs.checkpoints import AverageCheckpointsJob
 from dimflow.jobs.checks import CheckCorporaJob
@@ -143,7 +144,7 @@ def train_model(
     name: str,
     data: Data,
     *,
-    network: Options,
+    network: Options | Network,
     num_epochs: int,
     learning_rate: float = 2e-3,
     max_seqs: int = 8,
