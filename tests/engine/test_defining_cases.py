@@ -12,9 +12,11 @@ import tensorflow as tf
 from dimflow.common.errors import ConfigError
 from dimflow.engine import Dim, FeatureDim, SpatialDim, batch_dim, ops
 from dimflow.engine.data.bucketing import bucket_by_length
-from dimflow.engine.errors import DimMismatchError
+from dimflow.engine.errors import CheckError, DimMismatchError
 from dimflow.engine.model import Model
 from dimflow.engine.tensor import Tensor
+from support import reference
+from support.networks import Runner, assert_gradients, layer
 from support.tensors import MODES, TIME, assert_sequences, batched, gradients, random_sequences, run, unbatched
 
 FEATURE = FeatureDim("feature", 5)
@@ -105,7 +107,7 @@ def test_long_audio_and_short_labels_are_each_padded_to_their_own_size():
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("op", ["conv", "max", "avg"])
+@pytest.mark.parametrize("op", ["conv", "max", "avg", "window"])
 @pytest.mark.parametrize(("lengths", "size"), [([1], 2), ([1], 3), ([0], 2), ([1, 4], 3)])
 def test_a_window_longer_than_the_sequence_gives_an_empty_output(mode, op, lengths, size):
     weight, bias, windows = tf.ones([size, 5, 7]), tf.ones([7]), [ops.Window(TIME, size)]
@@ -113,6 +115,8 @@ def test_a_window_longer_than_the_sequence_gives_an_empty_output(mode, op, lengt
     def slide(x):
         if op == "conv":
             return ops.conv(x, weight, bias, windows=windows, in_dim=FEATURE, out_dim=Dim("out", 7))[0]
+        if op == "window":
+            return ops.reduce(ops.unfold(x, TIME, taps := Dim("taps", size))[0], "sum", [taps])
         return ops.pool(x, op, windows=windows, feature=FEATURE)[0]
 
     x = batched(random_sequences(lengths, 5), FEATURE)
@@ -130,7 +134,7 @@ def test_empty_outputs_are_right_with_either_set_of_cpu_kernels(one_dnn):
     result = subprocess.run(
         command, env=os.environ | {"TF_ENABLE_ONEDNN_OPTS": one_dnn}, capture_output=True, text=True
     )
-    assert result.returncode == 0 and "12 passed" in result.stdout, result.stdout
+    assert result.returncode == 0 and "16 passed" in result.stdout, result.stdout
 
 
 @pytest.mark.parametrize("start_dims", ["BT", "TB"])
@@ -142,3 +146,106 @@ def test_slice_nd_takes_a_start_for_each_step(start_dims):
     together, window = ops.slice_nd(x, TIME, start, 4)
     one_by_one = [ops.slice_nd(x, TIME, Tensor(starts[:, step], (batch_dim,)), 4)[0].raw for step in range(3)]
     np.testing.assert_array_equal(together.arranged([steps, batch_dim, window, FEATURE]), one_by_one)
+
+
+def network_output(network, sequences, **config):
+    inputs = {"data": batched(sequences, FEATURE, extra=1)}
+    return Runner(network, inputs, **config).with_gradients(inputs)
+
+
+@pytest.mark.parametrize("op", ["conv", "pool", "stft"])
+def test_strided_windows_follow_each_sequences_own_length(op):
+    sequences = random_sequences([4, 9], 5)
+    if op == "stft":
+        network = {
+            "one": layer("reduce", mode="sum", axis="F"),
+            "spectrum": layer("stft", "one", frame_size=4, frame_shift=2),
+            "output": layer("activation", "spectrum", activation="abs"),
+        }
+        expected = [abs(np.fft.rfft(reference.windows(each.sum(1), 4, 2) * [0, 0.5, 1, 0.5])) for each in sequences]
+    elif op == "pool":
+        network = {"output": layer("pool", mode="avg", pool_size=(3,), strides=2, padding="same")}
+        expected = [reference.pool(each, "avg", 3, stride=2, padding="same") for each in sequences]
+    else:
+        [weight] = random_sequences([3], 5, 2)
+        network = {
+            "weight": {"class": "constant", "value": weight},
+            "output": layer("conv", n_out=2, filter_size=(3,), strides=2, padding="same", filter="weight"),
+        }
+        expected = [reference.conv(each, weight, stride=2, padding="same") for each in sequences]
+    assert_sequences(unbatched(network_output(network, sequences)[0]), expected)
+
+
+@pytest.mark.parametrize(
+    "sliding",
+    [
+        layer("conv", n_out=2, filter_size=(3,), padding="same"),
+        layer("pool", mode="max", pool_size=(3,), padding="same"),
+        layer("window", window_size=3),
+    ],
+    ids=lambda each: each["class"],
+)
+def test_nan_in_the_padding_reaches_neither_frames_nor_gradients(sliding):
+    sequences = random_sequences([5, 2], 5)
+    output, found = network_output({"output": sliding}, sequences)
+    clean = {"data": batched(sequences, FEATURE, padding=0, extra=1)}
+    expected, wanted = Runner({"output": sliding}, clean).with_gradients(clean)
+    assert_sequences(unbatched(output), unbatched(expected))
+    assert_gradients(found, wanted)
+
+
+def test_normalising_and_multiplying_over_time_do_not_count_the_padding():
+    sequences = random_sequences([6, 3], 5)
+    x = batched(sequences, FEATURE)
+    assert_sequences(
+        unbatched(ops.standardize(x, *ops.moments(x, [TIME]), 0)), [(s - s.mean(0)) / s.std(0) for s in sequences]
+    )
+    assert_sequences(unbatched(ops.dot(x, x, [TIME])), [(each * each).sum(0) for each in sequences])
+
+
+def test_reducing_time_without_a_batch_axis_gains_one():
+    positions = batched(random_sequences([4, 2, 0], 5), FEATURE).axis(TIME).positions()
+    total = ops.reduce(positions, "sum", [TIME])
+    assert (positions.dims, total.dims, total.raw.numpy().tolist()) == ((TIME,), (batch_dim,), [6, 1, 0])
+
+
+def test_merging_a_slice_of_varying_size_compacts_it_for_a_mean():
+    sequences, sizes = random_sequences([3, 2], 5), [np.array(each, np.int32) for each in ([2, 0, 1], [1, 1])]
+    x = batched(sequences, FEATURE)
+    cut, window = ops.slice_nd(x, TIME, x.axis(TIME).positions(), batched(sizes))
+    merged, dim = ops.merge_dims(cut, [TIME, window])
+    assert_sequences(unbatched(merged), sequences)
+    assert_sequences(unbatched(ops.reduce(merged, "mean", [dim])), [each.mean(0) for each in sequences])
+
+
+def test_merging_two_dynamic_dims_compacts_them_for_a_sum():
+    first, second, other = random_sequences([2, 3]), random_sequences([3, 1], seed=1), SpatialDim("other")
+    merged, dim = ops.merge_dims(batched(first) * batched(second, time=other), [TIME, other])
+    products = [np.outer(*pair).ravel() for pair in zip(first, second, strict=True)]
+    assert_sequences(unbatched(merged), products)
+    assert_sequences(unbatched(ops.reduce(merged, "sum", [dim])), [each.sum() for each in products])
+
+
+def test_left_padding_moves_each_sequence_by_its_own_amount():
+    sequences, amounts = random_sequences([2, 4], 5), [3, 0]
+    padded, _ = ops.pad(batched(sequences, FEATURE), TIME, left=Tensor(tf.constant(amounts), (batch_dim,)))
+    assert_sequences(
+        unbatched(padded), [np.pad(each, [(n, 0), (0, 0)]) for each, n in zip(sequences, amounts, strict=True)]
+    )
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_two_axes_declared_the_same_with_other_lengths_are_an_error_naming_both(mode):
+    inputs = {
+        "data": batched(random_sequences([3, 2], 5), FEATURE),
+        "other": batched(random_sequences([3, 4], 5), FEATURE, time=SpatialDim("steps")),
+    }
+    network = {
+        "same": layer("reinterpret_data", "data:other", set_dim_tags={"T": TIME}),
+        "output": layer("combine", ["data", "same"], kind="add"),
+    }
+    runner = Runner(network, inputs)
+    with pytest.raises(
+        CheckError, match=r'sequence 1 .*layer "same".* steps and time are declared the same, but their lengths differ'
+    ):
+        run(mode, lambda data, other: runner({"data": data, "other": other}).output, *inputs.values())

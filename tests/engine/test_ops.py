@@ -144,3 +144,60 @@ def test_greedy_search_collapses_the_best_path(lengths):
     sequences = random_sequences(lengths, 3)
     labels, _ = ops.ctc_greedy_search(batched(sequences, CLASSES), time=TIME, classes=CLASSES)
     assert [each.tolist() for each in unbatched(labels)] == [collapsed(each.argmax(1)) for each in sequences]
+
+
+def chain_steps():
+    """Pairs of an op and its account in NumPy. Both keep the shape [time, 4]."""
+    [weight], size = random_sequences([3], 4, 4), st.integers(1, 3)
+
+    def conv(options):
+        def op(x, time):
+            windows = [ops.Window(time, 3, **options)]
+            y, [time] = ops.conv(x, tf.constant(weight), windows=windows, in_dim=IN, out_dim=IN)
+            return y, time
+
+        return op, lambda x: reference.conv(x, weight, **options)
+
+    def pool(mode, size, options):
+        def op(x, time):
+            y, [time] = ops.pool(x, mode, windows=[ops.Window(time, size, **options)], feature=IN)
+            return y, time
+
+        return op, lambda x: np.nan_to_num(reference.pool(x, mode, size, **options))
+
+    def regroup(factor, slot_first):
+        def op(x, time):
+            y, dims = ops.split_dim(x, time, [None, Dim("slot", factor)])
+            return ops.merge_dims(y, dims[::-1] if slot_first else dims)
+
+        return op, lambda x: reference.split_frames(x, factor).swapaxes(0, int(slot_first)).reshape(-1, 4)
+
+    def cut(start, stop, step):
+        return lambda x, time: ops.slice_dim(x, time, start, stop, step), lambda x: x[start:stop:step]
+
+    def pad(left, right, mode):
+        numpy_mode = {"replicate": "edge", "circular": "wrap"}.get(mode, mode)
+        return (
+            lambda x, time: ops.pad(x, time, left, right, mode=mode),
+            lambda x: np.pad(x, [(left, right), (0, 0)], numpy_mode if len(x) else "constant"),
+        )
+
+    return st.one_of(
+        st.builds(conv, WINDOWS),
+        st.builds(pool, st.sampled_from(["max", "avg"]), size, WINDOWS),
+        st.builds(regroup, size, st.booleans()),
+        st.builds(cut, BOUNDS, BOUNDS, st.sampled_from([1, 2, -1])),
+        st.builds(
+            pad, st.integers(0, 3), size, st.sampled_from(["constant", "reflect", "symmetric", "replicate", "circular"])
+        ),
+    )
+
+
+@settings(max_examples=200)
+@given(LENGTHS, st.lists(chain_steps(), min_size=2, max_size=5))
+def test_chains_of_ops_equal_numpy_on_single_sequences(lengths, steps):
+    sequences = random_sequences(lengths, 4)
+    x, time = batched(sequences, IN, extra=1), TIME
+    for op, account in steps:
+        (x, time), sequences = op(x, time), [account(each) for each in sequences]
+        assert_sequences(unbatched(x, [time, IN]), sequences, 1e-3)
