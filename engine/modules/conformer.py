@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from dimflow.engine.scope import Scope
     from dimflow.engine.tensor import Tensor
 
+_LAYER_NORM = LayerNorm()
+
 
 @dataclass(frozen=True, kw_only=True)
 class ConformerEncoder:
@@ -28,7 +30,7 @@ class ConformerEncoder:
     channels: int = 32
     halvings: int = 2
     positions: Literal["none", "relative", "rotary"] = "rotary"
-    conv_norm: LayerNorm | BatchNorm | RMSNorm = LayerNorm()
+    conv_norm: LayerNorm | BatchNorm | RMSNorm = _LAYER_NORM
     dropout: float = 0.1
 
     def __call__(self, scope: Scope, x: Tensor, time: Dim) -> tuple[Tensor, Dim]:

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from dimflow.engine.scope import Scope
     from dimflow.engine.tensor import Tensor
 
+_DECODER = TransformerDecoder()
+
 
 class Encoder(Protocol):
     def __call__(self, scope: Scope, x: Tensor, time: Dim) -> tuple[Tensor, Dim]: ...
@@ -73,7 +75,7 @@ class AttentionModel:
     """An encoder and a decoder that attends to it. Search finds at most one label for each encoded frame."""
 
     encoder: Encoder
-    decoder: TransformerDecoder = TransformerDecoder()
+    decoder: TransformerDecoder = _DECODER
     ctc_scale: float = 0.3
     label_smoothing: float = 0.1
     beam_size: int = 8

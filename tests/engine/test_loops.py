@@ -246,7 +246,8 @@ def test_a_loop_that_cannot_end_stops_at_its_limit_and_says_so(caplog):
         output = Runner(network, inputs)(inputs).output
     assert [len(each) for each in unbatched(output)] == [4, 1, 0, 3]
     assert caplog.messages == [
-        'warning: sequence 0 of the batch: layer "output" (class "rec"): the loop reached its maximum length without ending'
+        'warning: sequence 0 of the batch: layer "output" (class "rec"): '
+        "the loop reached its maximum length without ending"
     ]
 
 

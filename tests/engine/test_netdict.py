@@ -1,6 +1,7 @@
 """The parts of the dict language that no single layer shows."""
 
 import cProfile
+import itertools
 import json
 import pstats
 import subprocess
@@ -229,9 +230,7 @@ def test_mixed_precision_stays_close_and_gives_float32():
 
 def chain(length):
     names = ["data", *map(str, range(length - 1)), "output"]
-    return {
-        name: layer("activation", source, activation="negative") for source, name in zip(names, names[1:], strict=False)
-    }
+    return {name: layer("activation", source, activation="negative") for source, name in itertools.pairwise(names)}
 
 
 def test_a_chain_of_5000_layers_builds():

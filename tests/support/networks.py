@@ -43,7 +43,7 @@ class Runner:
         return self.network(self.scope(**modes), inputs, with_losses=with_losses)
 
     def with_gradients(self, inputs, **options):
-        """The result, and the gradients of its losses and of a sum over its real output, by "data" and by parameters."""
+        """The output, and gradients of the losses plus a sum over its real values, by "data" and by parameters."""
         with tf.GradientTape() as tape:
             tape.watch(data := inputs["data"].raw)
             result = self(inputs, **options)
