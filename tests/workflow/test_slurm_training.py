@@ -21,7 +21,7 @@ EXPERIMENT = """
     def py():
         train, dev, test = (
             SynthesizeDigitsJob(voices=[voice], utterances_per_voice=4, seed=seed).out_corpus
-            for seed, voice in enumerate(["en-us", "en-gb", "en-us+f2"])
+            for seed, voice in enumerate(["m1", "m2", "f2"])
         )
         network = convolutional_ctc_network(channels=2, width=8, blocks=1, kernel=3)
         ctc_experiment("tiny", Corpora(train=train, dev=dev, test=test), network=network, num_epochs=1, shards=2)
