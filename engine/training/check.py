@@ -49,7 +49,4 @@ def check_training(config: Mapping[str, Any], *, replicas: int = 1) -> None:
         if epoch == 1:
             import_parameters(model.variables, run)
         for name, dataset in open_datasets(data.datasets).items():
-            feed = Feed(
-                name, dataset, epoch, options=data, extern_data=model.extern_data, keys=blueprint.keys, seed=model.seed
-            )
-            next(feed.inputs(Devices()), None)
+            next(Feed(name, dataset, epoch, data, model, blueprint.keys).inputs(Devices()), None)

@@ -15,6 +15,7 @@ from dimflow.engine.data.dataset import Dataset, Indices
 from dimflow.engine.data.pipeline import check_dataset, read_batches, take_rows
 from dimflow.engine.data.registry import open_dataset
 from dimflow.engine.extern_data import Batch, ExternData
+from dimflow.engine.model import Model
 from dimflow.engine.training.devices import Devices
 from dimflow.engine.training.options import DataOptions
 
@@ -57,19 +58,12 @@ class Feed:
     """One epoch of one dataset. Batches are the same for any number of devices, and each worker reads its share."""
 
     def __init__(
-        self,
-        name: str,
-        dataset: Dataset,
-        epoch: int,
-        *,
-        options: DataOptions,
-        extern_data: ExternData,
-        keys: Sequence[str],
-        seed: int,
+        self, name: str, dataset: Dataset, epoch: int, options: DataOptions, model: Model, keys: Sequence[str]
     ) -> None:
-        check_dataset(dataset, extern_data, keys)
-        self.name, self._epoch, self._options, self._extern_data, self._keys = name, epoch, options, extern_data, keys
-        self._dataset = dataset.for_epoch(seed, epoch)
+        check_dataset(dataset, model.extern_data, keys)
+        self.name, self._epoch, self._options = name, epoch, options
+        self._extern_data, self._keys = model.extern_data, keys
+        self._dataset = dataset.for_epoch(model.seed, epoch)
         if name == "train":
             self._dataset = chunked(self._dataset, keys, options.chunking, options.min_chunk_size)
         ordering = options.batching if name == "train" else "sorted"

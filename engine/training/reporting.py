@@ -25,18 +25,25 @@ class Reporter:
         if self._active:
             print(f"warning: {message}", file=sys.stderr, flush=True)
 
-    def record(self, values: Mapping[str, float], step: int, *, flush: bool = False) -> None:
-        """Write to TensorBoard's files. A failure there is no reason to stop a training."""
-        if self._log_dir is None:
-            return
-        try:
-            self._writer = self._writer or tf.summary.create_file_writer(os.fspath(self._log_dir), max_queue=1000)
-            with self._writer.as_default():
-                for name, value in values.items():
-                    tf.summary.scalar(name, value, step)
-            if flush:
+    def record(self, group: str, position: int, values: Mapping[str, float]) -> None:
+        """Write to TensorBoard's files."""
+        if self._log_dir is not None:
+            with self._logging_may_fail():
+                self._writer = self._writer or tf.summary.create_file_writer(os.fspath(self._log_dir), max_queue=1000)
+                with self._writer.as_default():
+                    for name, value in values.items():
+                        tf.summary.scalar(f"{group}/{name}", value, position)
+
+    def flush(self) -> None:
+        if self._log_dir is not None and self._writer is not None:
+            with self._logging_may_fail():
                 self._writer.flush()
-        except tf.errors.OpError as error:
+
+    @contextmanager
+    def _logging_may_fail(self) -> Iterator[None]:
+        try:
+            yield
+        except tf.errors.OpError as error:  # That is no reason to stop a training.
             self.warn(f"no more TensorBoard logs go to {self._log_dir}: {error.message}")
             self._log_dir = None
 

@@ -28,7 +28,7 @@ _GATES = 4
 
 def find_start(options: RunOptions, warn: Callable[[str], None]) -> tuple[str | None, Values, Progress]:
     """The checkpoint to go on from, if there is one, with its content."""
-    saved = [each for each in Store(options.model).saved() if each.epoch <= options.num_epochs]
+    saved = Store(options.model).saved()
     for each in reversed(saved):
         try:
             values = read_checkpoint(each.prefix)

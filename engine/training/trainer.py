@@ -81,16 +81,19 @@ class Trainer:
         step = self.progress.step
         if self.devices.mean_over_workers(step, step**2) != [step, step**2]:
             raise Interrupted(f"the workers do not yet see the same checkpoints {self.options.model}.*")
-        if source:
-            self._reporter.say(f"resuming from {source}")
-            if self.devices.is_chief and source in [each.prefix for each in self._store.saved()]:
-                self._write_history()
-                self._tidy_up(source)
-        if self.devices.is_chief:
-            self._store.check_writable()
-            self._store.remove_leftovers()
         self._newest = source
-        self._build(self._stages.config(min(self.progress.epoch, self.options.num_epochs)), source, values)
+        if self.progress.epoch > self.options.num_epochs:
+            self._reporter.say(f"nothing is left to train after {source}")
+        else:
+            if source:
+                self._reporter.say(f"resuming from {source}")
+            if self.devices.is_chief:
+                self._store.check_writable()
+            self._build(self._stages.config(self.progress.epoch), source, values)
+        if self.devices.is_chief:  # The last process may have been killed while it saved or tidied up.
+            self._store.remove_leftovers()
+            if source == (final := self._store.prefix(self.options.num_epochs)):
+                self._tidy_up(final)
 
     def _build(self, config: Mapping[str, Any], source: str | None, values: Values) -> None:
         """Make the learner of a stage, and start it from the `values` of `source`."""
@@ -101,8 +104,7 @@ class Trainer:
         if source is None:
             starting.import_parameters(variables, self.options)
         elif self._stages.vary and not self.progress.batches:
-            epoch = min(self.progress.epoch, self.options.num_epochs)
-            starting.carry_over(values, variables, copy_overlap=self._stages.copies_overlap(epoch))
+            starting.carry_over(values, variables, copy_overlap=self._stages.copies_overlap(self.progress.epoch))
         else:
             assign_parameters(source, values, starting.expected(variables, values, self.options))
         self.learner.restore_optimizer(values)
@@ -123,15 +125,7 @@ class Trainer:
         data, blueprint, model = DataOptions.from_config(config), self.learner.blueprint, self.model
         check_dumps(blueprint, data, self.devices.replicas)
         train, *others = (
-            Feed(
-                name,
-                dataset,
-                progress.epoch,
-                options=data,
-                extern_data=model.extern_data,
-                keys=blueprint.keys,
-                seed=model.seed,
-            )
+            Feed(name, dataset, progress.epoch, data, model, blueprint.keys)
             for name, dataset in self._open_datasets(data.datasets).items()
         )
         for feed in (train, *(feed for feed in others if feed.plan.dropped)):
@@ -160,9 +154,8 @@ class Trainer:
         progress, reporter = self.progress, self._reporter
         schedule = construct("learning_rate_schedule", rates.learning_rate_schedule, SCHEDULES)
         started, splits = time.perf_counter() - progress.seconds, 0
-        with reporter.bar(
-            f"train {progress.epoch}/{self.options.num_epochs}", progress.sequences, feed.sequences
-        ) as show:
+        title = f"train {progress.epoch}/{self.options.num_epochs}"
+        with reporter.bar(title, progress.sequences, feed.sequences) as show:
             for batch in feed.inputs(self.devices, skip=progress.sequences):
                 epochs_done = progress.epoch - 1 + feed.share_done(progress.batches, progress.sequences)
                 rate = epoch_rate * schedule(epochs_done / self.options.num_epochs)
@@ -179,10 +172,7 @@ class Trainer:
                 scores = self.learner.scores("train", outcome.losses)
                 show(progress.sequences, f"score {next(iter(scores.values())):.3f}")
                 if progress.step % _STEPS_BETWEEN_RECORDS == 0:
-                    reporter.record(
-                        {f"step/{name}": value for name, value in (scores | {"learning_rate": rate}).items()},
-                        progress.step,
-                    )
+                    reporter.record("step", progress.step, scores | {"learning_rate": rate})
                 self._hear_requests(feed)
         if splits:
             reporter.warn(f"{splits:,} batches were split to fit the device's memory; a lower batch_size is faster")
@@ -217,7 +207,7 @@ class Trainer:
             self._save_within_epoch(train)
         if stop:
             self.devices.mean_over_workers(0)
-            self._reporter.record({}, 0, flush=True)
+            self._reporter.flush()
             self._reporter.say(f"stopping; the same command resumes from {self._newest or 'the start'}")
             raise KeyboardInterrupt if signal.SIGINT in self._requests.signals else Interrupted("told to stop")
 
@@ -233,21 +223,16 @@ class Trainer:
             self._reporter.warn(f'there is no score "{wanted[0]}", so the learning rate follows "{used}"')
         meta = {"epoch_num_train_steps": done.batches, "global_train_step_end": done.step}
         self.progress = done.after_epoch(EpochData(rate, scores, meta))
-        self._write_history()  # first, since other jobs may start as soon as the checkpoint is there
+        # The scores go first: once the checkpoint is there, this epoch never runs again.
+        if self.options.learning_rate_file and self.devices.is_chief:
+            write_history(self.options.learning_rate_file, self.progress.history)
         self._save(self._store.prefix(done.epoch))
         self._requests.note_save()
-        self._reporter.record(
-            {f"epoch/{name}": value for name, value in (scores | {"learning_rate": rate}).items()},
-            done.epoch,
-            flush=True,
-        )
+        self._reporter.record("epoch", done.epoch, scores | {"learning_rate": rate})
+        self._reporter.flush()
         self._reporter.say(
             f"epoch {done.epoch}", *(f"{name} {value:.4f}" for name, value in scores.items()), f"{done.seconds:.1f}s"
         )
-
-    def _write_history(self) -> None:
-        if self.options.learning_rate_file and self.devices.is_chief:
-            write_history(self.options.learning_rate_file, self.progress.history)
 
     def _save(self, prefix: str) -> None:
         for name, variable in self.model.variables.items():

@@ -153,3 +153,10 @@ def test_a_config_that_no_longer_fits_its_checkpoint_is_refused(tmp_path):
     train(tmp_path)
     with pytest.raises(InputError, match=r'"hidden/W" has the shape \[4, 16\], but the network needs \[4, 8\]'):
         train(tmp_path, num_epochs=2, network=toy_network(width=8))
+
+
+def test_asking_for_fewer_epochs_than_are_done_loses_nothing(tmp_path):
+    train(tmp_path, num_epochs=3, keep_epochs=[])
+    before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    train(tmp_path, num_epochs=2, keep_epochs=[])
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
