@@ -1,4 +1,4 @@
-"""The options that layers of every class take."""
+"""The options that layers of every class take, and those that none does."""
 
 COMMON_OPTIONS = {
     "class": "the class of the layer",
@@ -37,3 +37,27 @@ SOURCE_OPTIONS = {
     "dropout_on_forward": "drop outside training too",
 }
 STATE_KEYWORDS = frozenset({"zeros", "ones"})
+
+# What RETURNN has and dimflow lacks, by class, with the value that means "off" and is therefore accepted.
+UNSUPPORTED: dict[str, dict[str, object]] = {
+    "every layer": {
+        "control_dependencies_on_output": None,
+        "copy_output_loss_from_source_idx": None,
+        "custom_param_importer": None,
+        "darc1": None,
+        "debug_print_layer_output": False,
+        "encapsulate": False,
+        "mask": None,
+        "spatial_smoothing": 0,
+        "state": None,
+        "updater_opts": None,
+    },
+    "choice": {"add_to_beam_scores": None, "keep_beams": False, "source_beam_sizes": None},
+    "dot": {"debug": False},
+    "hdf_dump": {"dump_whole_batches": False, "extend_existing_file": False},
+    "range_in_axis": {"keepdims": False, "unbroadcast": False},
+    "rec": {"debug": False, "use_global_rec_step_offset": False},
+    "reinterpret_data": {"batch_dim_base": None},
+    "self_attention": {"initial_state": None, "restrict_state_to_last_seq": False, "state_var_lengths": None},
+    "variable": {"init_by_layer": None, "non_critical_for_restore": False, "saveable": True},
+}

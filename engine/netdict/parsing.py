@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from dimflow.common.errors import ConfigError
 from dimflow.common.options import check_options
 from dimflow.engine.errors import located
 from dimflow.engine.netdict import layers
@@ -10,8 +11,8 @@ from dimflow.engine.netdict.behavior import Behavior
 from dimflow.engine.netdict.graph import Block, Graph, LossDefinition, Node, Ref, map_leaves
 from dimflow.engine.netdict.losses import loss_class
 from dimflow.engine.netdict.namespaces import MAX_NESTING, Namespace
-from dimflow.engine.netdict.options import COMMON_OPTIONS, SOURCE_OPTIONS, STATE_KEYWORDS
-from dimflow.engine.netdict.registry import Link
+from dimflow.engine.netdict.options import COMMON_OPTIONS, SOURCE_OPTIONS, STATE_KEYWORDS, UNSUPPORTED
+from dimflow.engine.netdict.registry import LayerClass, Link
 from dimflow.engine.netdict.sharing import parse_sharing
 
 layers.register_all()
@@ -41,6 +42,20 @@ def _registered(network: Mapping[str, Any], prefix: str, depth: int) -> Iterator
                 yield key, prefix + name
             if isinstance(inner := options.get("subnetwork") or options.get("unit"), Mapping):
                 yield from _registered(inner, f"{prefix}{name}/", depth + 1)
+
+
+def _check_options(layer_class: LayerClass, options: Mapping[str, Any]) -> None:
+    lacking = {**UNSUPPORTED["every layer"], **UNSUPPORTED.get(layer_class.name, {})}
+    given = [key for key in options if not key.startswith("_") or key in layer_class.options]
+    for key in (key for key in given if key in lacking and key not in layer_class.options):
+        if options[key] not in (None, lacking[key]):
+            raise ConfigError(f'the option "{key}" is not supported')
+    shared = [*COMMON_OPTIONS, *(SOURCE_OPTIONS if layer_class.input_style == "source" else ())]
+    check_options(
+        layer_class.function,
+        [key for key in given if key not in lacking or key in layer_class.options],
+        also_known=shared,
+    )
 
 
 class _Parser:
@@ -89,9 +104,7 @@ class _Parser:
     def complete(self, node: Node, names: Namespace) -> None:
         layer_class, options = node.layer_class, node.options
         assert layer_class is not None
-        shared = [*COMMON_OPTIONS, *(SOURCE_OPTIONS if layer_class.input_style == "source" else ())]
-        hidden = [key for key in options if key.startswith("_")]
-        check_options(layer_class.function, options, also_known=shared + hidden)
+        _check_options(layer_class, options)
         if options["_from_is_implicit"] and options["from"]:
             self.behavior.demand("default_source", 'name its input under "from"')
         node.sources = [self.read(ref, node) for ref in node.sources or map(names.resolve, options["from"])]

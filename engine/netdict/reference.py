@@ -9,7 +9,7 @@ from dimflow.engine.initializers import SCHEMES
 from dimflow.engine.netdict import layers
 from dimflow.engine.netdict.behavior import CHANGES
 from dimflow.engine.netdict.losses import COMMON_LOSS_OPTIONS, LOSSES
-from dimflow.engine.netdict.options import COMMON_OPTIONS, SOURCE_OPTIONS
+from dimflow.engine.netdict.options import COMMON_OPTIONS, SOURCE_OPTIONS, UNSUPPORTED
 from dimflow.engine.netdict.registry import LAYERS, LayerClass
 from dimflow.engine.ops.activations import POINTWISE
 from dimflow.engine.recurrent import CELLS
@@ -31,6 +31,9 @@ def reference() -> str:
         _table(SOURCE_OPTIONS),
         "## Layer classes",
         *(_entry(name, each.function, each.links, _INPUTS[each.input_style]) for name, each in _sorted(built_in)),
+        "## Options of RETURNN that are not supported",
+        "They are refused unless they are switched off.",
+        "\n".join(f"- {name}: {_names(options)}" for name, options in UNSUPPORTED.items()),
         "## Cells",
         'These are the `unit` of "rec" and "rnn_cell", in any case of letters. Their options go under `unit_opts`.',
         *_cells(),

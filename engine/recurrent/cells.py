@@ -41,6 +41,7 @@ class CellSpec:
     weights_init: InitSpec = "glorot_uniform"
     recurrent_init: InitSpec = "glorot_uniform"
     bias_init: InitSpec = 0.0
+    projects: bool = True  # If not, a native LSTM takes its input as the sums of its gates.
 
     def projection(self, weight: tf.Tensor, bias: tf.Tensor | None) -> Callable[[Tensor], Tensor]:
         return partial(ops.project, weight=weight, bias=bias, in_dim=self.in_dim, out_dim=Dim("gates", weight.shape[1]))
@@ -85,13 +86,17 @@ def native_lstm(
 ) -> Cell:
     """`W`, `W_re` and `b`, with the gates g, i, f, o."""
     width = 4 * spec.units
-    weight = spec.scope.parameter("W", [spec.in_dim.static_size, width], spec.weights_init)
     recurrent = spec.scope.parameter("W_re", [spec.units, width], spec.recurrent_init)
-    bias = spec.scope.parameter("b", [width], spec.bias_init) + spec.forget_gate(forget_bias, "gifo")
     if rec_weight_dropout:
         shape = [size or full for size, full in zip(rec_weight_dropout_shape, recurrent.shape, strict=True)]
         recurrent = recurrent * spec.dropout_mask("weight dropout", shape, rec_weight_dropout)
-    return _plain_lstm(spec.projection(weight, bias), recurrent, "gifo")
+    offset = spec.forget_gate(forget_bias, "gifo")
+    if not spec.projects:
+        return _plain_lstm(lambda x: x + Tensor(offset, (spec.in_dim,)), recurrent, "gifo")
+    weight = spec.scope.parameter("W", [spec.in_dim.static_size, width], spec.weights_init)
+    return _plain_lstm(
+        spec.projection(weight, spec.scope.parameter("b", [width], spec.bias_init) + offset), recurrent, "gifo"
+    )
 
 
 def _kernel_lstm(spec: CellSpec, name: str, forget_bias: float) -> Cell:

@@ -21,7 +21,7 @@ from dimflow.engine.netdict.axes import find_dims
 from dimflow.engine.netdict.reference import reference
 from dimflow.engine.precision import mixed_precision
 from dimflow.engine.tensor import Tensor
-from support.networks import Runner, layer, linear
+from support.networks import Runner, assert_gradients, layer, linear
 from support.sis import CHECKOUT
 from support.tensors import TIME, assert_sequences, batched, random_sequences, unbatched
 
@@ -143,6 +143,66 @@ def test_dropout_shares_its_mask_as_asked_in_and_out_of_a_loop(shape, same_in_al
         == 0
     )
     assert dropped.any() and (dropped == dropped[0]).all() == same_in_all_frames
+
+
+def test_grad_filter_drops_the_sequences_with_large_gradients():
+    inputs = {"data": batched(SEQUENCES, FEATURE)}
+    network = {
+        "plain": linear(1, grad_filter=10),
+        "output": layer("length"),
+        "lengths": layer("cast", "output", dtype="float32"),
+        "weighted": layer("combine", ["plain", "lengths"], kind="mul", loss="as_is"),
+    }
+    _, gradients = Runner(network, inputs).with_gradients(inputs, with_losses=True)
+    assert [row.numpy().any() for row in gradients["data"]] == [False, True]  # The gradients are the lengths, 5 and 2.
+
+
+def test_a_linear_layer_can_stand_in_for_the_input_projection():
+    apart = {
+        "gates": linear(8, name_scope="output/rec"),
+        "output": layer("rec", "gates", n_out=2, input_projection=False),
+    }
+    assert_sequences(*(unbatched(run_network(each)[1].output) for each in (apart, {"output": layer("rec", n_out=2)})))
+
+
+def test_eval_can_apply_to_the_losses_of_its_sources():
+    network = {
+        "best": layer("reduce", mode="argmax", axis="F"),
+        "scored": layer("loss", loss_="ce", loss_opts_={"input_type": "logits"}, target_="layer:best"),
+        "doubled": layer("eval", "scored", eval="2 * source(0)", eval_for_output_loss=True),
+    }
+    scored, doubled = (
+        run_network(network | {"output": layer("copy", name)})[1].output for name in ("scored", "doubled/loss")
+    )
+    assert_sequences(unbatched(doubled), [2 * each for each in unbatched(scored)])
+
+
+def test_via_layer_with_an_alignment_has_the_gradient_of_cross_entropy():
+    inputs, found = {"data": batched(SEQUENCES, FEATURE)}, []
+    for loss, options in (("ce", {}), ("via_layer", {"align_layer": "best", "loss_wrt_to_act_in": True})):
+        output = layer("softmax", target="layer:best", loss=loss, loss_opts=options)
+        found.append(
+            Runner({"best": layer("reduce", mode="argmax", axis="F"), "output": output}, inputs).with_gradients(
+                inputs, with_losses=True
+            )[1]
+        )
+    assert_gradients(*found)
+
+
+def test_scheduled_sampling_mixes_samples_into_the_targets():
+    def chosen(share):
+        scores = {"class": "constant", "value": [0.0, 0.0, 0.0, 1.0], "with_batch_dim": True}
+        choice = layer(
+            "choice", "scores", target="layer:zeros", beam_size=1, scheduled_sampling={"gold_mixin_prob": share}
+        )
+        network = {
+            "best": layer("reduce", mode="argmax", axis="F"),
+            "zeros": layer("eval", "best", eval="0 * source(0)"),
+            "output": layer("rec", [], unit={"scores": scores, "output": choice}),
+        }
+        return set(np.concatenate(unbatched(run_network(network, training=True)[1].output)))
+
+    assert [chosen(share) for share in (0.0, 0.5, 1.0)] == [{3}, {0, 3}, {0}]
 
 
 def test_a_custom_function_can_tie_weights():

@@ -52,7 +52,7 @@ def test_mismatched_dims_say_where_each_came_from():
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        (linear(2, grad_filter=1), 'unknown option "grad_filter"'),
+        (linear(2, darc1=0.1, spatial_smoothing=0), 'the option "darc1" is not supported'),
         (linear(2, activation="rleu"), 'unknown activation "rleu"; did you mean "relu"?'),
         (linear(2, forward_weights_init="glorot_unifrom"), 'did you mean "glorot_uniform"?'),
         (linear(2, bias_init="random_normal(sigma=1)"), "unexpected keyword argument 'sigma'"),

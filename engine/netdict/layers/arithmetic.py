@@ -1,5 +1,6 @@
 """Layers that combine their inputs value by value."""
 
+import dataclasses
 import functools
 import itertools
 import operator
@@ -61,6 +62,7 @@ def combine(
     with_bias: bool = False,
     eval: str | Callable[..., Any] | None = None,
     eval_locals: Mapping[str, Any] | None = None,
+    eval_for_output_loss: bool = False,
     allow_broadcast_all_sources: bool | None = None,
 ) -> LayerResult:
     """Combine the sources from left to right: add, sub, mul, truediv, average, maximum and so on, or "eval"."""
@@ -79,7 +81,11 @@ def combine(
         x = x.as_indices(sources[0].sparse_dim)
     if with_bias:
         x += Tensor(scope.parameter("b", [x.feature_dim.static_size], 0.0), (x.feature_dim,))
-    return activated(scope, x, activation)
+    result = activated(scope, x, activation)
+    if eval is not None and eval_for_output_loss:
+        losses = [scope.frame.read(dataclasses.replace(ref, part="loss")).output for ref in scope.node.sources]
+        return dataclasses.replace(result, parts={"loss": evaluate(scope, losses, eval, eval_locals or {})})
+    return result
 
 
 @layer("eval", broadcasts=True)
@@ -89,14 +95,17 @@ def eval_layer(
     *,
     eval: str | Callable[..., Any],
     eval_locals: Mapping[str, Any] | None = None,
+    eval_for_output_loss: bool = False,
     activation: str | None = None,
     with_bias: bool = False,
     allow_broadcast_all_sources: bool | None = None,
 ) -> LayerResult:
-    """Evaluate an expression or a function that sees `source(i)`, `tf`, `self` and the `eval_locals`."""
-    return combine(
-        scope, sources, kind="eval", eval=eval, eval_locals=eval_locals, activation=activation, with_bias=with_bias
-    )
+    """Evaluate an expression or a function that sees `source(i)`, `tf`, `self` and the `eval_locals`.
+
+    With `eval_for_output_loss`, its part "loss" is the same code on that part of its sources.
+    """
+    options: dict[str, Any] = {"eval_locals": eval_locals, "eval_for_output_loss": eval_for_output_loss}
+    return combine(scope, sources, kind="eval", eval=eval, activation=activation, with_bias=with_bias, **options)
 
 
 @layer("compare", broadcasts=True)

@@ -24,8 +24,12 @@ def linear(
     forward_weights_init: InitSpec = "glorot_uniform",
     bias_init: InitSpec = 0.0,
     use_transposed_weights: bool = False,
+    grad_filter: float | None = None,
 ) -> LayerResult:
-    """An affine map of the features, or an embedding of labels. As "softmax", that is its default activation."""
+    """An affine map of the features, or an embedding of labels. As "softmax", that is its default activation.
+
+    `grad_filter` drops the gradient of each sequence in which a squared value reaches it.
+    """
     in_dim, out_dim = scope.in_dim(source), scope.out_dim()
     shape = [in_dim.static_size, out_dim.static_size]
     if use_transposed_weights:
@@ -33,7 +37,16 @@ def linear(
     else:
         weight = scope.parameter("W", shape, forward_weights_init)
     bias = scope.parameter("b", [out_dim.static_size], bias_init) if with_bias else None
-    return activated(scope, ops.project(source, weight, bias, in_dim=in_dim, out_dim=out_dim), activation)
+    x = ops.project(source, weight, bias, in_dim=in_dim, out_dim=out_dim)
+    return activated(scope, _with_filtered_gradient(x, grad_filter) if grad_filter else x, activation)
+
+
+def _with_filtered_gradient(x: Tensor, limit: float) -> Tensor:
+    def filtered(gradient: tf.Tensor) -> tf.Tensor:
+        size = tf.reduce_max(tf.square(gradient), list(map(x.index, x.inner_dims)), keepdims=True)
+        return tf.where(size >= limit, 0.0, gradient)
+
+    return x.map(tf.custom_gradient(lambda raw: (tf.identity(raw), filtered)))
 
 
 @layer("dot")

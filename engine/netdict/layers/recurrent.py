@@ -49,6 +49,7 @@ def rec(
     unit: str | Block = "lstm",
     unit_opts: Mapping[str, Any] | None = None,
     direction: int | None = None,
+    input_projection: bool = True,
     initial_state: InitialStates = None,
     forward_weights_init: InitSpec | None = None,
     recurrent_weights_init: InitSpec | None = None,
@@ -170,7 +171,14 @@ def _cell(
     own = scope.scope if scope.options.get("name_scope") is not None else scope.scope.child("rec")
     forward, recurrent, bias = inits
     forward = "xavier" if forward is None else forward
-    spec = CellSpec(own, in_dim, out_dim.static_size, forward, forward if recurrent is None else recurrent, bias or 0.0)
+    projects = scope.options.get("input_projection", True)
+    if not projects and (make is not CELLS["lstm"] or in_dim.size != 4 * out_dim.static_size):
+        raise ConfigError(
+            'without "input_projection" it needs the unit "nativelstm2", and the sums of its gates as input'
+        )
+    spec = CellSpec(
+        own, in_dim, out_dim.static_size, forward, forward if recurrent is None else recurrent, bias or 0.0, projects
+    )
     cell = make(spec, **options)
 
     def first(index: int, name: str) -> Tensor:
