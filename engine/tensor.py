@@ -129,8 +129,13 @@ class Tensor:
 
     def extent(self, dim: Dim) -> Extent:
         index = self.index(dim)
-        known = self.raw.shape[index]
-        return tf.shape(self.raw)[index] if known is None else known
+        if (known := self.raw.shape[index]) is not None:
+            return known
+        # Making an op is slow, so the shape is taken once in each graph that asks for it.
+        shapes, graph = vars(self).setdefault("_shapes", {}), tf.compat.v1.get_default_graph()
+        if graph not in shapes:
+            shapes[graph] = tf.unstack(tf.shape(self.raw), len(self.dims))
+        return shapes[graph][index]
 
     def axis(self, dim: Dim) -> Axis:
         return Axis(dim, self.extent(dim), self.lengths.get(dim))

@@ -47,6 +47,7 @@ class Traits:
     stateful: bool = False  # In a loop, it depends on earlier steps.
     input_is_optional: bool = False
     stays_in_loop: Callable[[Mapping[str, Any]], bool] = lambda options: False
+    initial_output: Callable[[Any], Tensor | None] = lambda scope: None  # its "prev:", unless the option says so
     bodies: Mapping[str, BodyKind] = field(default_factory=dict)  # the options in which a dict holds further layers
     prepare: Callable[[dict[str, Any], bool], None] | None = None  # rewrites the options, told whether this is search
 

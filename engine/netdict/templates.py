@@ -51,11 +51,13 @@ def first_values(frame: Frame, nodes: Sequence[Node], remembered: Sequence[Ref])
 
 def initial_output(frame: Frame, ref: Ref, like: Tensor) -> Tensor:
     """The layer's `initial_output`, or that of the layer which it wraps, with the dims of `like` where it has any."""
-    node: Node | None = ref.node
-    while node and node.options.get("initial_output") is None and (inner := _wrapped(node)):
+    node = ref.node
+    while node.options.get("initial_output") is None and (inner := _wrapped(node)):
         node = inner
-    given = node.options.get("initial_output") if node and ref.part is None else None
-    value = frame.layer_scope(ref.node).initial_value(given).cast(like.dtype)
+    scope, given = frame.layer_scope(node), None if ref.part else node.options.get("initial_output")
+    if given is None and node.layer_class and not ref.part:
+        given = node.layer_class.traits.initial_output(scope)
+    value = scope.initial_value(given).cast(like.dtype)
     return Slot(like).renamed(value).as_indices(like.sparse_dim)
 
 

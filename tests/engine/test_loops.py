@@ -206,6 +206,23 @@ def test_a_linear_layer_and_a_cell_may_feed_each_other():
     assert assert_moving_changes_nothing(loop(body), "graph").feature_dim.size == 2
 
 
+@pytest.mark.parametrize("initial", ["var", {"h": "base:mean"}, ["zeros", 2]], ids=str)
+def test_before_its_first_step_a_cell_puts_out_its_initial_state(initial):
+    body = {
+        "cell": layer("rnn_cell", STEP, unit="lstm", n_out=4, initial_state=initial),
+        "output": layer("copy", "prev:cell"),
+    }
+    network, inputs = {"mean": layer("reduce", mode="mean", axis="T")} | loop(body), make_inputs()
+    runner = Runner(network, inputs)
+    runner(inputs)
+    expected = {
+        str: runner.parameters.get("output/rec/cell/rec/initial_h"),
+        dict: unbatched(inputs["data"])[0].mean(0),
+        list: [2] * 4,
+    }
+    np.testing.assert_allclose(unbatched(assert_moving_changes_nothing(network))[0][0], expected[type(initial)], 1e-5)
+
+
 def test_a_cycle_that_declares_nothing_is_named():
     with pytest.raises(ConfigError, match=r'none says what it puts out: output/output, output/a\. Declare "n_out"'):
         plan_of(

@@ -1,32 +1,26 @@
-"""Recurrent cells and loops."""
+"""The layer that runs a cell or a loop."""
 
-import functools
-import operator
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Any
 
 import tensorflow as tf
 
 from dimflow.common.errors import ConfigError
-from dimflow.common.options import check_options, choose
 from dimflow.engine import ops
 from dimflow.engine.config.tf_views import v2
 from dimflow.engine.dims import Dim, batch_dim
 from dimflow.engine.initializers import InitSpec
-from dimflow.engine.loops import Step
 from dimflow.engine.loops.loop import MAX_STEPS
 from dimflow.engine.netdict.axes import AxisRef
 from dimflow.engine.netdict.graph import Block
 from dimflow.engine.netdict.layer_scope import LayerScope
+from dimflow.engine.netdict.layers.cells import InitialStates, first_output, run_unit
 from dimflow.engine.netdict.loop import run_body
 from dimflow.engine.netdict.registry import LayerResult, layer
-from dimflow.engine.recurrent import CELLS, CellSpec, run_cell
 from dimflow.engine.tensor import Axis, Tensor, where
 
 _MAX_LEN_FROM = re.compile(r"""max_len_from\(\s*['"](.*?)['"]\s*\)""")
-InitialState = Tensor | float | Literal["zeros", "ones", "var", "keep_over_epoch"]
-InitialStates = InitialState | Sequence[InitialState] | Mapping[str, InitialState] | None
 
 
 def _prepare_loop(options: dict[str, Any], search: bool) -> None:
@@ -41,7 +35,15 @@ def _prepare_loop(options: dict[str, Any], search: bool) -> None:
         options["target"], options["_target"] = target, True
 
 
-@layer("rec", sized=True, stateful=True, input_is_optional=True, bodies={"unit": "loop"}, prepare=_prepare_loop)
+@layer(
+    "rec",
+    sized=True,
+    stateful=True,
+    input_is_optional=True,
+    bodies={"unit": "loop"},
+    prepare=_prepare_loop,
+    initial_output=first_output,
+)
 def rec(
     scope: LayerScope,
     source: Tensor | None,
@@ -73,7 +75,7 @@ def rec(
             raise ConfigError('a cell needs an input; name one under "from"')
         inits = forward_weights_init, recurrent_weights_init, bias_init
         name = "nativelstm2" if unit.lower() in ("lstmblock", "lstmblockfused") else unit  # as RETURNN has it
-        result = _cell(
+        result = run_unit(
             scope, *scope.along(source, axis), name, unit_opts, initial_state, inits, reverse=direction == -1
         )
         return result.map(lambda x: x.map(tf.stop_gradient)) if back_prop is False else result
@@ -129,106 +131,3 @@ def _limit(scope: LayerScope, given: int | str | Tensor | None, measured: Mappin
         for axis in x.axes(scope.dims(x, "dyn")[:1]):
             limit = where(axis.sizes() > 0, limit, 0)
     return limit
-
-
-@layer("rnn_cell", sized=True, stateful=True)
-def rnn_cell(
-    scope: LayerScope,
-    source: Tensor,
-    *,
-    unit: str,
-    unit_opts: Mapping[str, Any] | None = None,
-    initial_state: InitialStates = None,
-    weights_init: InitSpec = "xavier",
-) -> LayerResult:
-    """One step of a cell, in a loop."""
-    return _cell(
-        scope, *scope.along_steps(source), unit, unit_opts, initial_state, (weights_init, None, None), reverse=False
-    )
-
-
-def _cell(
-    scope: LayerScope,
-    x: Tensor,
-    along: Dim | Step,
-    unit: str,
-    options: Mapping[str, Any] | None,
-    initial: InitialStates,
-    inits: tuple[InitSpec | None, InitSpec | None, InitSpec | None],
-    *,
-    reverse: bool,
-) -> LayerResult:
-    stepwise = not isinstance(along, Dim) or along.is_outer
-    if stepwise and reverse:
-        raise ConfigError('along the steps of a loop, "direction" cannot be -1')
-    make, options = choose("unit", unit.lower(), CELLS), dict(options or {})
-    check_options(make, options)
-    if unit.lower() == "zoneoutlstm":
-        options.setdefault("use_zoneout_output", scope.behavior.zoneout_output)
-    in_dim, out_dim = scope.in_dim(x), scope.out_dim()
-    if not x.sparse_dim:
-        x = x.transposed([*x.other_dims(in_dim), in_dim])
-    own = scope.scope if scope.options.get("name_scope") is not None else scope.scope.child("rec")
-    forward, recurrent, bias = inits
-    forward = "xavier" if forward is None else forward
-    projects = scope.options.get("input_projection", True)
-    if not projects and (make is not CELLS["lstm"] or in_dim.size != 4 * out_dim.static_size):
-        raise ConfigError(
-            'without "input_projection" it needs the unit "nativelstm2", and the sums of its gates as input'
-        )
-    spec = CellSpec(
-        own, in_dim, out_dim.static_size, forward, forward if recurrent is None else recurrent, bias or 0.0, projects
-    )
-    cell = make(spec, **options)
-
-    def first(index: int, name: str) -> Tensor:
-        given: Any = (
-            initial.get(name)
-            if isinstance(initial, Mapping)
-            else initial[index]
-            if isinstance(initial, Sequence) and not isinstance(initial, str)
-            else initial
-        )
-        if given == "keep_over_epoch":
-            raise ConfigError(
-                '"keep_over_epoch" is not supported, since a sequence\'s result would depend on the batch before'
-            )
-        value = (
-            Tensor(own.parameter(f"initial_{name}", [spec.units], 0.0), (out_dim,))
-            if given == "var"
-            else scope.initial_value(given)
-        )
-        value = ops.rename_dim(value, value.feature_dim, out_dim) if value.inner_dims else value
-        return ops.full([Axis.static(out_dim)], value)
-
-    states = {name: first(index, name) for index, name in enumerate(cell.state_names)}
-    result = run_cell(
-        cell, x, along, out_dim=out_dim, seed=scope.seed("cell", each_step=False), initial=states, reverse=reverse
-    )
-    return LayerResult(
-        result.output,
-        parts={f"state:{name}": each for name, each in (result.states if stepwise else result.last).items()},
-    )
-
-
-@layer("get_last_hidden_state")
-def get_last_hidden_state(
-    scope: LayerScope,
-    results: list[LayerResult],
-    *,
-    key: str | int | None = "*",
-    combine: Literal["concat", "add"] = "concat",
-) -> Tensor:
-    """The state of cells after each sequence's last frame: "c", "h", or with "*" both."""
-    found = []
-    for result in results:
-        if not (
-            states := {name.removeprefix("state:"): x for name, x in result.parts.items() if name.startswith("state:")}
-        ):
-            raise ConfigError("its sources must be cells, which have a state")
-        states |= {str(index): x for index, x in enumerate(states.values())} if isinstance(key, int) else {}
-        parts = list(states.values()) if key in ("*", None) else [choose("key", str(key), states)]
-        found.append(ops.concat(*((x, x.feature_dim) for x in parts))[0])
-    if choose("combine", combine, {"concat": True, "add": False}):
-        return ops.concat(*((x, x.feature_dim) for x in found))[0]
-    return functools.reduce(operator.add, scope.align(found))
