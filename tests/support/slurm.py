@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 
 from support.sis import wait_until
+from support.toys import submissions
 
 PROGRAMS = ["slurmctld", "slurmd", "sbatch", "munged", "mungekey", "unshare", "nsenter", "ip"]
 CONFIG = """\
@@ -141,3 +142,13 @@ class Cluster:
             with contextlib.suppress(psutil.Error):
                 process.kill()
         daemon.wait()
+
+
+def wrap(site, program, script):
+    """Put a script before one of Slurm's programs, in which `real` calls that. Each call is noted in `calls`."""
+    real = f'real() {{ {shutil.which(program)} "$@"; }}'
+    site.write(f"bin/{program}", f"#!/bin/sh\n{real}\necho {program} >>calls\n{script}\n").chmod(0o755)
+
+
+def job_number(site, alias):
+    return wait_until(lambda: submissions(site, alias)[-1]["engine_info"], "sbatch")[0][1]

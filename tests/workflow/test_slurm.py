@@ -1,7 +1,6 @@
 """The Slurm engine on a private cluster, with the real sbatch."""
 
 import os
-import shutil
 import signal
 import time
 
@@ -9,6 +8,7 @@ import psutil
 import pytest
 
 from support.sis import Setup, wait_until
+from support.slurm import job_number, wrap
 from support.toys import configure, signs, submissions, worker_pids
 
 pytestmark = pytest.mark.slurm
@@ -28,12 +28,6 @@ ARRAY = """
 """
 
 
-def wrap(site, program, script):
-    """Put a script before one of Slurm's programs, in which `real` calls that. Each call is noted in `calls`."""
-    real = f'real() {{ {shutil.which(program)} "$@"; }}'
-    site.write(f"bin/{program}", f"#!/bin/sh\n{real}\necho {program} >>calls\n{script}\n").chmod(0o755)
-
-
 def first_time(script):
     return f'if mkdir once 2>/dev/null; then {script}; else real "$@"; fi'
 
@@ -41,10 +35,6 @@ def first_time(script):
 def wait_for_polls(site, number):
     before = signs(site, "calls").count("squeue")
     wait_until(lambda: signs(site, "calls").count("squeue") >= before + number, "the manager's polls")
-
-
-def job_number(site, alias):
-    return wait_until(lambda: submissions(site, alias)[-1]["engine_info"], "sbatch")[0][1]
 
 
 def test_the_cluster_listens_on_loopback_only(cluster):
@@ -319,20 +309,3 @@ def test_odd_paths_pass_through_a_gateway(site, tmp_path):
         odd.run()
         assert odd.read("output/a") == "a" and "started on" in odd.read("alias/a/log.run.1")
     assert set(signs(site, "hosts")) == {"login"}
-
-
-@slow
-@pytest.mark.parametrize("order", [("embedded", "upstream"), ("upstream", "embedded")], ids="_to_".join)
-def test_either_manager_adopts_the_others_queued_task(site, both, cluster, order):
-    wrap(site, "sbatch", 'real "$@"')
-    configure(site, a="Write('a', rqmt={'sbatch_args': '--hold'})")
-    first = site.start("manager", "-r", "config/", env={"DIMFLOW_MANAGER": order[0]})
-    wait_until(lambda: submissions(site, "a"), "the submission")
-    number = job_number(site, "a")
-    first.kill()
-    configure(site, a="Write('a', rqmt={'sbatch_args': '--hold'})", b="Write('b')")
-    second = site.start("manager", "-r", "config/", env={"DIMFLOW_MANAGER": order[1]})
-    wait_until(lambda: signs(site, "ran") == ["b"], "the second manager")
-    cluster.run("scontrol", "release", number)
-    site.finish(second)
-    assert signs(site, "calls") == ["sbatch"] * 2 and site.read("output/a") == "a"

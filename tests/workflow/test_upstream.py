@@ -13,7 +13,8 @@ from pathlib import Path
 import pytest
 
 from support.sis import CHECKOUT, started_jobs, wait_until
-from support.toys import configure, signs, worker_pids, write_config
+from support.slurm import job_number, wrap
+from support.toys import configure, signs, submissions, worker_pids, write_config
 
 UPSTREAM = {"DIMFLOW_MANAGER": ""}  # With Sisyphus installed, no choice means that one.
 PRINT_IDS = "print(*sorted(job.job_id() for job in tk.sis_graph.jobs()))"
@@ -245,3 +246,20 @@ def test_corpus_and_text_jobs_of_i6_core_run(with_i6_core):
     assert gzip.decompress((setup.path / "output/head").read_bytes()) == b"W2 B\nW3 B\nW2 B\n"
     assert "w3 b" in setup.read("output/stm")
     assert "All calculations are done" in bare_upstream(setup, "manager", "-r", "config/graph.py")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("order", [("embedded", "upstream"), ("upstream", "embedded")], ids="_to_".join)
+def test_either_manager_adopts_the_others_queued_task(site, both, cluster, order):
+    wrap(site, "sbatch", 'real "$@"')
+    configure(site, a="Write('a', rqmt={'sbatch_args': '--hold'})")
+    first = site.start("manager", "-r", "config/", env={"DIMFLOW_MANAGER": order[0]})
+    wait_until(lambda: submissions(site, "a"), "the submission")
+    number = job_number(site, "a")
+    first.kill()
+    configure(site, a="Write('a', rqmt={'sbatch_args': '--hold'})", b="Write('b')")
+    second = site.start("manager", "-r", "config/", env={"DIMFLOW_MANAGER": order[1]})
+    wait_until(lambda: signs(site, "ran") == ["b"], "the second manager")
+    cluster.run("scontrol", "release", number)
+    site.finish(second)
+    assert signs(site, "calls") == ["sbatch"] * 2 and site.read("output/a") == "a"
