@@ -17,11 +17,10 @@ from dimflow.engine.dims import Dim, batch_dim
 from dimflow.engine.extern_data import Batch
 from dimflow.engine.loops.beam import EMPTY
 from dimflow.engine.model import Model
-from dimflow.engine.netdict.axes import find_dim
 from dimflow.engine.network import NetworkOutput
 from dimflow.engine.tensor import Axis, Tensor
 
-BATCH_SIZE = 20_000  # padded frames
+_BATCH_SIZE = 20_000  # padded frames
 NBest = list[tuple[float, list[int]]]
 
 
@@ -34,7 +33,7 @@ def forward(
     """
 
     def finish(result: NetworkOutput) -> list[Tensor]:
-        x = _scores(result) if log else _output(result)
+        x = (result.logits if log else None) or _output(result)
         return [ops.log_softmax(x, x.feature_dim) if log else x]
 
     return ((tag, array) for tag, (array,) in _run(model, checkpoint, dataset, finish, layer=layer))
@@ -61,40 +60,10 @@ def beam_search(
         yield tag, sorted((each for each in hypotheses if each[0] > EMPTY / 2), key=lambda each: -each[0])
 
 
-def greedy_ctc_recognition(
-    model: Model,
-    checkpoint: str,
-    dataset: Dataset,
-    *,
-    num_labels: int,
-    blank_penalty: float = 0.0,
-    batch_size: int = BATCH_SIZE,
-) -> Iterator[tuple[str, list[int]]]:
-    """Yield the tag and the labels of each sequence. The network's output is a softmax, logits or log probabilities."""
-
-    def finish(result: NetworkOutput) -> list[Tensor]:
-        scores = _scores(result)
-        if (classes := scores.feature_dim).size != num_labels + 1:
-            raise ConfigError(
-                f'the layer "output" has the classes {classes}, but there are {num_labels} units and a blank'
-            )
-        return [
-            ops.ctc_greedy_search(scores, time=find_dim(scores, "T"), classes=classes, blank_penalty=blank_penalty)[0]
-        ]
-
-    return (
-        (tag, labels.tolist()) for tag, (labels,) in _run(model, checkpoint, dataset, finish, batch_size=batch_size)
-    )
-
-
 def _output(result: NetworkOutput) -> Tensor:
     if result.output is None:
         raise ConfigError('recognition needs a layer called "output"')
     return result.output
-
-
-def _scores(result: NetworkOutput) -> Tensor:
-    return result.logits or _output(result)
 
 
 def _run(
@@ -105,7 +74,6 @@ def _run(
     *,
     layer: str = "output",
     search: bool = False,
-    batch_size: int = BATCH_SIZE,
 ) -> Iterator[tuple[str, list[NDArray[Any]]]]:
     """Yield each tag with that sequence's part of the tensors that `finish` makes of the network's output."""
     model = model.with_output(layer)
@@ -123,7 +91,7 @@ def _run(
         with checks.collect() as flags:
             return [_with_shapes(x) for x in finish(model(batch, search=search))], flags
 
-    plan = plan_batches(dataset, blueprint.keys, ordering="sorted", batch_size=batch_size)
+    plan = plan_batches(dataset, blueprint.keys, ordering="sorted", batch_size=_BATCH_SIZE)
     for indices, batch in read_batches(dataset, model.extern_data, blueprint.keys, plan):
         results, flags = step(batch)
         flags.raise_first(dataset.describer(indices))

@@ -1,3 +1,4 @@
+import itertools
 import re
 
 import numpy as np
@@ -12,7 +13,7 @@ from dimflow.engine.config.keys import near_misses
 from dimflow.engine.config.stand_ins import WrapEpochValue
 from dimflow.engine.data import HDFDataset
 from dimflow.engine.model import Model
-from dimflow.engine.recognition import greedy_ctc_recognition
+from dimflow.engine.recognition import forward
 from dimflow.engine.training.check import check_training
 from dimflow.engine.training.history import read_history
 from dimflow.engine.training.options import CONFIG_KEYS
@@ -45,8 +46,9 @@ def initial_parameters(folder, **changes):
 def test_the_trained_model_recognises_its_data(trained):
     config = toy_config(trained[1])
     dataset = HDFDataset(files=config["train"]["files"])
-    results = greedy_ctc_recognition(Model.from_config(config), config["model"] + ".006", dataset, num_labels=3)
-    assert dict(results) == {tag: arrays["classes"].tolist() for tag, arrays in toy_sequences(21)}
+    results = forward(Model.from_config(config), config["model"] + ".006", dataset)
+    found = {tag: [label for label, _ in itertools.groupby(frames.argmax(1)) if label != 3] for tag, frames in results}
+    assert found == {tag: arrays["classes"].tolist() for tag, arrays in toy_sequences(21)}
 
 
 def test_one_trace_serves_all_lengths_and_a_smaller_last_batch(trained):
