@@ -1,13 +1,14 @@
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadfile
 PACKAGES := cli common engine jobs recipe speech workflow
 
 .PHONY: test test-slow lint format venv
 
 test: venv
-	$(BIN)/pytest -m "not slow"
+	$(PYTEST) -m "not slow"
 
 test-slow: venv
-	$(BIN)/pytest -m slow
+	$(PYTEST) -m slow
 
 lint: venv build/typing
 	$(BIN)/ruff check .
