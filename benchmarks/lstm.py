@@ -33,7 +33,7 @@ def main() -> None:
         )
         for each in (ours, fused)
     }
-    tf.debugging.assert_near(*(step(x, kernel)[1] for step in steps.values()), atol=1e-2)
+    tf.debugging.assert_near(ours(x, kernel), fused(x, kernel), atol=1e-4)
     times: dict[str, list[float]] = {name: [] for name in steps}
     for _ in range(ROUNDS):
         for name, step in steps.items():
