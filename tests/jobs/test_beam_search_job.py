@@ -51,7 +51,9 @@ GRAPH = """
         checkpoint = TrainJob(config=config, num_epochs=30).out_checkpoints[30]
         units = ImportUnitsJob(vocabulary=tk.Path("{folder}/words.txt")).out_units
         for name, layer in layers.items():
-            job = BeamSearchJob(config=config, checkpoint=checkpoint, dataset=dataset, units=units, layer=layer, shards=2)
+            job = BeamSearchJob(
+                config=config, checkpoint=checkpoint, dataset=dataset, units=units, layer=layer, shards=2
+            )
             tk.register_output(name, job.out_hypotheses)
             tk.register_output(name + ".py", job.out_n_best)
 
