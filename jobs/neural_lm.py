@@ -63,7 +63,7 @@ class NeuralLmPerplexityJob(NeuralLmJob):
         self.out_counts.set(dataclasses.asdict(counts))
 
 
-class RescoreJob(NeuralLmJob):
+class NeuralLmRescoreJob(NeuralLmJob):
     """Add `scale` times the model's log probability to each score of RETURNN-style n-best lists of words."""
 
     def __init__(

@@ -104,17 +104,17 @@ class ImportLexiconJob(DimflowJob):
         write_lines(self.out_words.get_path(), kept)
 
 
-class SplitTextJob(DimflowJob):
+class TokenizeTextJob(DimflowJob):
     """Write a text as its units, between spaces. A space that is itself a unit is written as `▁`."""
 
-    def __init__(self, *, corpus: tk.Path, units: tk.Path) -> None:
-        self.corpus, self.units = corpus, units
+    def __init__(self, *, text: tk.Path, units: tk.Path) -> None:
+        self.text, self.units = text, units
         self.out_text = self.output_path("text.txt.gz")
 
     def run(self) -> None:
         split = units.load_units(self.units.get_path()).split
         lines = (
-            " ".join(symbol.replace(" ", "▁") for symbol in split(text)) for text in read_texts(self.corpus.get_path())
+            " ".join(symbol.replace(" ", "▁") for symbol in split(text)) for text in read_texts(self.text.get_path())
         )
         write_lines(self.out_text.get_path(), lines)
 

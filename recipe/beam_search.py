@@ -13,7 +13,7 @@ from dimflow.recipe.steps import Data, TrainedModel, score_and_report
 
 
 def recognize_with_beam(
-    name: str, data: Data, model: TrainedModel, *, beam_size: int, shards: int = 1, resources: Resources = ONE_CORE
+    name: str, model: TrainedModel, data: Data, *, beam_size: int, shards: int = 1, resources: Resources = ONE_CORE
 ) -> dict[str, ScoreJob]:
     """Search and score dev and test. The beam size takes the place of the network's own, so the model is kept."""
     hypotheses = {}

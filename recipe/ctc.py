@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from sisyphus import tk
 
 from dimflow.jobs.base import ONE_CORE, Resources
-from dimflow.jobs.decoding import LM_SCALES, PRIOR_SCALES, BuildGraphJob, GraphSearchJob, TuneScalesJob
+from dimflow.jobs.graph_search import LM_SCALES, PRIOR_SCALES, BuildGraphJob, GraphSearchJob, TuneScalesJob
+from dimflow.jobs.greedy_search import GreedyCtcSearchJob
 from dimflow.jobs.inference import ForwardJob, LabelPriorJob
 from dimflow.jobs.scoring import ScoreJob
-from dimflow.jobs.search import GreedyCtcSearchJob
 from dimflow.jobs.training import TRAINING_RESOURCES, TrainJob
 from dimflow.jobs.units import UnitsJob
 from dimflow.recipe.corpora import Corpora

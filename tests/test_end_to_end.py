@@ -46,7 +46,7 @@ MORE_JOBS = """
     from dimflow.jobs.inference import ForwardJob
     from dimflow.jobs.lm import TrainNgramJob
     from dimflow.jobs.scoring import CompareJob, ScoreFilesJob
-    from dimflow.jobs.search import GreedyCtcSearchJob
+    from dimflow.jobs.greedy_search import GreedyCtcSearchJob
     from dimflow.recipe.ctc import recognize_with_lm
 
     def py():

@@ -68,7 +68,7 @@ def _parser() -> argparse.ArgumentParser:
     def flag(to: argparse.ArgumentParser, *names: str, help: str, dest: str | None = None) -> None:
         to.add_argument(*names, action="store_true", help=help, **({"dest": dest} if dest else {}))  # type: ignore[arg-type]
 
-    manager = verb("manager", "commands:run_manager", "run all jobs that the configs' targets need")
+    manager = verb("manager", "running:run_manager", "run all jobs that the configs' targets need")
     flag(manager, "-r", dest="run", help="start without asking")
     flag(manager, "-co", dest="clear_errors", help="first move failed jobs aside")
     flag(manager, "-cio", dest="clear_interrupted", help="first move jobs aside that cannot resume")
@@ -79,7 +79,7 @@ def _parser() -> argparse.ArgumentParser:
     flag(manager, "--ui", help="upstream Sisyphus only")
     manager.add_argument("--fs", "--filesystem", metavar="DIR", help="upstream Sisyphus only")
 
-    status = verb("status", "commands:show_status", "show the state of each job, and change nothing")
+    status = verb("status", "status:show_status", "show the state of each job, and change nothing")
     flag(status, "--json", help="print JSON")
 
     why = verb("why", "why:explain", "show how a job differs from its nearest finished relative")
@@ -93,7 +93,7 @@ def _parser() -> argparse.ArgumentParser:
     clean = verb("clean", "cleaning:clean", "show the work that the configs do not need, and remove it on request")
     flag(clean, "--archive", help="instead, drop the work/ of each finished job and pack its logs")
 
-    console = verb("console", "commands:run_console", "a Python prompt, with the graph loaded as tk.sis_graph")
+    console = verb("console", "console:run_console", "a Python prompt, with the graph loaded as tk.sis_graph")
     console.add_argument("-c", dest="commands", action="append", default=[], metavar="CODE", help="run this first")
     flag(console, "-s", "--script", help="end after the code, with no prompt")
     console.add_argument("--load", action="append", default=[], metavar="JOBDIR", help="load a saved job into `jobs`")

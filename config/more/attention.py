@@ -12,4 +12,4 @@ def py() -> None:
     encoder = convolutional_ctc_network(channels=16, width=96, blocks=3, kernel=9)
     network = attention_network(encoder, data.units["classes"].out_size, width=96)
     model = train_model("attention", data, network=network, num_epochs=24, learning_rate=3e-3)
-    recognize_with_beam("attention", data, model, beam_size=4)
+    recognize_with_beam("attention", model, data, beam_size=4)

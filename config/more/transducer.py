@@ -11,4 +11,4 @@ def py() -> None:
     encoder = ConformerEncoder(width=64, blocks=2, heads=2, kernel=15, expansion=2, channels=16)
     network = TransducerModel(encoder, predictor_width=32, joint_width=64)
     model = train_model("transducer", data, network=network, num_epochs=40, learning_rate=3e-3)
-    recognize_with_beam("transducer", data, model, beam_size=4)
+    recognize_with_beam("transducer", model, data, beam_size=4)

@@ -55,7 +55,7 @@ CONFIG = """
             exports,
             clean=clean,
             long=corpus.FilterCorpusJob(corpus=merged, min_seconds=1.5).out_corpus,
-            pieces=units.SplitTextJob(corpus=text, units=imported).out_text,
+            pieces=units.TokenizeTextJob(text=text, units=imported).out_text,
             lexicon=lexicon.out_bliss_lexicon,
             phonemes=units.PhonemeUnitsJob(lexicon=lexicon.out_lexicon).out_size,
             perplexity=lm.NgramPerplexityJob(lm=model, text=clean).out_counts,

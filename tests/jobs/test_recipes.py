@@ -39,7 +39,7 @@ MINIATURE = """
 NEURAL_LM = """
     from sisyphus import tk
 
-    from dimflow.jobs.neural_lm import RescoreJob
+    from dimflow.jobs.neural_lm import NeuralLmRescoreJob
     from dimflow.jobs.units import CollectUnitsJob
     from dimflow.recipe.lm import train_neural_lm
     from dimflow.recipe.models import lstm_lm_network
@@ -52,7 +52,8 @@ NEURAL_LM = """
             "lm", train=text, dev=text, units=units, network=network, num_epochs=4, learning_rate=0.03, max_seqs=16
         )
         model = dict(config=lm.model.config, checkpoint=lm.model.checkpoint, units=lm.units)
-        tk.register_output("rescored", RescoreJob(**model, search_output=lists, scale=1.0).out_search_output)
+        rescored = NeuralLmRescoreJob(**model, search_output=lists, scale=1.0)
+        tk.register_output("rescored", rescored.out_search_output)
 """
 
 

@@ -1,14 +1,10 @@
-"""The verbs `manager`, `status` and `console`."""
+"""`sis manager`: loading the configs, clearing what the flags ask for, and starting the manager."""
 
 import contextlib
-import json
 import logging
 import os
-import sys
 from argparse import Namespace
-from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 from sisyphus import gs, tk
 from sisyphus.engine import EngineBase
@@ -21,12 +17,11 @@ from dimflow.workflow.liveness import is_alive
 from dimflow.workflow.manager import Manager, needed_jobs
 from dimflow.workflow.observer import JobStatus
 from dimflow.workflow.planner import ACTIVE, State
-from dimflow.workflow.provenance import find_stale, warn_of_stale
-from dimflow.workflow.survey import building_the_graph, engine_if_known, load_graph, observe_all
-from dimflow.workflow.view import View, progress_note
+from dimflow.workflow.provenance import find_stale
+from dimflow.workflow.status import print_states
+from dimflow.workflow.survey import building_the_graph, observe_all
+from dimflow.workflow.view import View
 from dimflow.workflow.wording import display_name, some_of
-
-STATUS_FORMAT_VERSION = 1
 
 
 def run_manager(arguments: Namespace) -> int:
@@ -43,7 +38,7 @@ def run_manager(arguments: Namespace) -> int:
         return int(view.has_failures())
     engine = gs.engine()
     if has_terminal and not arguments.run and (needed := needed_jobs(tk.sis_graph.targets)):
-        _print_states(observe_all(needed, engine))
+        print_states(observe_all(needed, engine))
         if not _agrees("Run these jobs?"):
             return 1
     clear = [State.ERROR, State.RETRY_ERROR] * arguments.clear_errors
@@ -113,69 +108,3 @@ def _clear(status: JobStatus) -> None:
     moved = os.path.relpath(job._sis_folder().clear(), gs.BASE_DIR)
     job._sis_is_finished, job._sis_task_cache = False, None
     print(f"cleared {display_name(job)}; its folder is now {moved}")
-
-
-def show_status(arguments: Namespace) -> int:
-    jobs = load_graph(arguments.configs)
-    statuses = observe_all(jobs, engine_if_known())
-    stale = {job for users in warn_of_stale(jobs).values() for job in users}
-    for name in config_manager.suspended.names() if config_manager.suspended else ():
-        logging.info("%s waits for results, and may then add more jobs", name)
-    if not arguments.json:
-        _print_states(statuses)
-        return 0
-    described = [
-        {"id": job.job_id(), "state": state, "aliases": sorted(job._sis_aliases), "stale": job in stale}
-        for job, state, *_ in statuses
-    ]
-    counts = Counter(status.state for status in statuses)
-    print(json.dumps({"version": STATUS_FORMAT_VERSION, "counts": counts, "jobs": described}))
-    return 0
-
-
-def _print_states(statuses: Sequence[JobStatus]) -> None:
-    counts = Counter(status.state for status in statuses)
-    state_width = max(map(len, counts), default=0)
-    aliases = [status.job.get_one_alias() or status.job.get_vis_name() or "" for status in statuses]
-    alias_width = max(map(len, aliases), default=0)
-    lines = [
-        f"{status.state.ljust(state_width)}  {alias.ljust(alias_width)}  {status.job._sis_path()}{_details(status)}"
-        for status, alias in zip(statuses, aliases, strict=True)
-    ]
-    print("\n".join([*lines, ", ".join(f"{number} {state}" for state, number in counts.items()) or "no jobs"]))
-
-
-def _details(status: JobStatus) -> str:
-    if status.state == State.INPUT_MISSING and status.awaited:
-        return f"  needs {status.awaited.get_path()}"
-    if status.missing_outputs:
-        return f"  did not write {some_of(status.missing_outputs)}"
-    if not status.task_states or not (running := status.files_in(State.RUNNING)):
-        return ""
-    usages = [usage for files in running if (usage := files.usage()).keys() >= {"pid", "host"}]
-    return f" {progress_note(status.job)} " + some_of(f"pid {usage['pid']} on {usage['host']}" for usage in usages)
-
-
-def run_console(arguments: Namespace) -> int:
-    namespace: dict[str, Any] = {"tk": tk, "gs": gs, "config_files": arguments.configs}
-    if arguments.load:
-        namespace["jobs"] = list(map(tk.load_job, arguments.load))
-        for index, job in enumerate(namespace["jobs"]):
-            print(f"jobs[{index}]: {job}")
-    elif not arguments.skip_config:
-        load_graph(arguments.configs)
-    for command in arguments.commands:
-        exec(command, namespace)
-    if arguments.script:
-        return 0
-    if not os.isatty(0):
-        exec(sys.stdin.read(), namespace)
-        return 0
-    import code
-    import readline
-    import rlcompleter
-
-    readline.set_completer(rlcompleter.Completer(namespace).complete)
-    readline.parse_and_bind("tab: complete")
-    code.interact("tk.find_job(text) finds jobs, and tk.sis_graph.jobs() lists all.", local=namespace, exitmsg="")
-    return 0

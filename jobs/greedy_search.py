@@ -1,4 +1,4 @@
-"""Recognition with the model alone."""
+"""Greedy recognition with a CTC model alone."""
 
 from collections.abc import Sequence
 from pathlib import Path
