@@ -3,7 +3,7 @@
 import os
 import signal
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,7 @@ class Trainer:
     """
 
     learner: Learner  # that of the current stage
+    on_step: Callable[[float, float], None] | None = None  # hears the epochs that are done, and the batch's score
 
     def __init__(
         self, config: Mapping[str, Any], *, keep_epochs: Collection[int] | None = None, devices: Devices | None = None
@@ -171,6 +172,8 @@ class Trainer:
                 progress.seconds = time.perf_counter() - started
                 scores = self.learner.scores("train", outcome.losses)
                 show(progress.sequences, f"score {next(iter(scores.values())):.3f}")
+                if self.on_step:
+                    self.on_step(epochs_done, next(iter(scores.values())))
                 if progress.step % _STEPS_BETWEEN_RECORDS == 0:
                     reporter.record("step", progress.step, scores | {"learning_rate": rate})
                 self._hear_requests(feed)
