@@ -1,6 +1,7 @@
 """Running a trained model over a dataset."""
 
 import copy
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,7 +17,7 @@ from dimflow.engine.data.pipeline import check_dataset, read_batches
 from dimflow.engine.dims import Dim, batch_dim
 from dimflow.engine.extern_data import Batch
 from dimflow.engine.loops.beam import EMPTY
-from dimflow.engine.model import Model
+from dimflow.engine.model import Blueprint, Model
 from dimflow.engine.network import NetworkOutput
 from dimflow.engine.tensor import Axis, Tensor
 
@@ -27,14 +28,10 @@ NBest = list[tuple[float, list[int]]]
 def forward(
     model: Model, checkpoint: str, dataset: Dataset, *, layer: str = "output", log: bool = False
 ) -> Iterator[tuple[str, NDArray[Any]]]:
-    """Yield the tag of each sequence with the layer's output, time first. `log` gives log probabilities.
-
-    For that the layer is a softmax, or else is taken to give logits or log probabilities.
-    """
+    """Yield the tag of each sequence with the layer's output, time first. `log` gives log probabilities."""
 
     def finish(result: NetworkOutput) -> list[Tensor]:
-        x = (result.logits if log else None) or _output(result)
-        return [ops.log_softmax(x, x.feature_dim) if log else x]
+        return [log_probabilities(result) if log else _output(result)]
 
     return ((tag, array) for tag, (array,) in _run(model, checkpoint, dataset, finish, layer=layer))
 
@@ -43,21 +40,41 @@ def beam_search(
     model: Model, checkpoint: str, dataset: Dataset, *, layer: str = "output"
 ) -> Iterator[tuple[str, NBest]]:
     """Yield the tag of each sequence with the score and the labels of each hypothesis of the layer, best first."""
-
-    def finish(result: NetworkOutput) -> list[Tensor]:
-        labels = _output(result)
-        if len(labels.inner_dims) != 1 or not labels.dtype.is_integer:
-            raise ConfigError(f'search needs a layer that gives labels, such as a "decide"; "{layer}" gives {labels}')
-        beam = Axis.static(next((dim for dim in labels.dims if dim.kind == "beam"), Dim("only hypothesis", 1, "beam")))
-        axes = [labels.axis(batch_dim), beam]
-        lengths = ops.full(axes, labels.axis(labels.inner_dims[0]).sizes(), tf.int32)
-        return [ops.full(axes, result.scores or 0), ops.broadcast(labels, axes), lengths]
-
+    finish = functools.partial(search_results, layer=layer)
     for tag, (scores, labels, lengths) in _run(model, checkpoint, dataset, finish, layer=layer, search=True):
         hypotheses = [
             (float(score), row[:length].tolist()) for score, row, length in zip(scores, labels, lengths, strict=True)
         ]
         yield tag, sorted((each for each in hypotheses if each[0] > EMPTY / 2), key=lambda each: -each[0])
+
+
+def log_probabilities(result: NetworkOutput) -> Tensor:
+    """The output is a softmax, or else is taken to be logits or log probabilities."""
+    x = result.logits or _output(result)
+    return ops.log_softmax(x, x.feature_dim)
+
+
+def search_results(result: NetworkOutput, layer: str) -> list[Tensor]:
+    """The scores, the labels and the lengths of the hypotheses, each with a beam dim."""
+    labels = _output(result)
+    if len(labels.inner_dims) != 1 or not labels.dtype.is_integer:
+        raise ConfigError(f'search needs a layer that gives labels, such as a "decide"; "{layer}" gives {labels}')
+    beam = Axis.static(next((dim for dim in labels.dims if dim.kind == "beam"), Dim("only hypothesis", 1, "beam")))
+    axes = [labels.axis(batch_dim), beam]
+    lengths = ops.full(axes, labels.axis(labels.inner_dims[0]).sizes(), tf.int32)
+    return [ops.full(axes, result.scores or 0), ops.broadcast(labels, axes), lengths]
+
+
+def load_for_recognition(model: Model, checkpoint: str, *, search: bool) -> Blueprint:
+    """Give the model the parameters that its output needs, and no others."""
+    blueprint = model.build(with_losses=False, search=search)
+    model.variables = {name: model.variables[name] for name in blueprint.parameters}
+    stored = copy.copy(model)
+    stored.variables = {
+        name: each for name, each in model.variables.items() if not blueprint.parameters[name].preloaded
+    }
+    load_model(stored, checkpoint, preload=model.preload)
+    return blueprint
 
 
 def _output(result: NetworkOutput) -> Tensor:
@@ -77,19 +94,13 @@ def _run(
 ) -> Iterator[tuple[str, list[NDArray[Any]]]]:
     """Yield each tag with that sequence's part of the tensors that `finish` makes of the network's output."""
     model = model.with_output(layer)
-    blueprint = model.build(with_losses=False, search=search)
-    model.variables = {name: model.variables[name] for name in blueprint.parameters}
-    stored = copy.copy(model)
-    stored.variables = {
-        name: each for name, each in model.variables.items() if not blueprint.parameters[name].preloaded
-    }
-    load_model(stored, checkpoint, preload=model.preload)
+    blueprint = load_for_recognition(model, checkpoint, search=search)
     check_dataset(dataset, model.extern_data, blueprint.keys)
 
     @tf.function(input_signature=[model.extern_data.signature(blueprint.keys)], autograph=False)  # type: ignore[untyped-decorator]
     def step(batch: Batch) -> tuple[list[tuple[tf.Tensor, tf.Tensor]], checks.Checks]:
         with checks.collect() as flags:
-            return [_with_shapes(x) for x in finish(model(batch, search=search))], flags
+            return [with_shapes(x) for x in finish(model(batch, search=search))], flags
 
     plan = plan_batches(dataset, blueprint.keys, ordering="sorted", batch_size=_BATCH_SIZE)
     for indices, batch in read_batches(dataset, model.extern_data, blueprint.keys, plan):
@@ -100,7 +111,7 @@ def _run(
             yield dataset.tags[index], [padded[row][tuple(map(slice, shapes[row]))] for padded, shapes in arrays]
 
 
-def _with_shapes(x: Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def with_shapes(x: Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """The padded array, with beams before and static dims after the dynamic ones, and each sequence's shape."""
     dims = sorted(x.other_dims(batch_dim), key=lambda dim: (not dim.is_outer, dim.is_static))
     sizes = [ops.broadcast(axis.sizes(), [x.axis(batch_dim)]) for axis in x.axes(dims)]

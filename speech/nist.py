@@ -84,7 +84,11 @@ def read_ctm(path: StrPath) -> list[TimedWord]:
 
 
 def write_trn(path: StrPath, entries: Iterable[TrnLine]) -> None:
-    write_lines(path, (f"{' '.join(each.text.split())} ({as_field(each.id, '()')})".lstrip() for each in entries))
+    write_lines(path, map(format_trn_line, entries))
+
+
+def format_trn_line(entry: TrnLine) -> str:
+    return f"{' '.join(entry.text.split())} ({as_field(entry.id, '()')})".lstrip()
 
 
 def write_stm(path: StrPath, segments: Iterable[Segment]) -> None:
@@ -99,12 +103,13 @@ def write_stm(path: StrPath, segments: Iterable[Segment]) -> None:
 
 def write_ctm(path: StrPath, words: Iterable[TimedWord]) -> None:
     """Write in the order that sclite needs."""
-    lines = (
-        f"{as_field(each.recording)} {each.channel} {each.start:.3f} {each.duration:.3f} {each.word}"
-        + ("" if each.confidence is None else f" {each.confidence:.3f}")
-        for each in sorted(words, key=lambda each: (as_field(each.recording), each.channel, each.start))
-    )
-    write_lines(path, lines)
+    ordered = sorted(words, key=lambda each: (as_field(each.recording), each.channel, each.start))
+    write_lines(path, map(format_ctm_line, ordered))
+
+
+def format_ctm_line(word: TimedWord) -> str:
+    confidence = "" if word.confidence is None else f" {word.confidence:.3f}"
+    return f"{as_field(word.recording)} {word.channel} {word.start:.3f} {word.duration:.3f} {word.word}{confidence}"
 
 
 def as_field(name: str, also_forbidden: str = "") -> str:
