@@ -14,18 +14,24 @@ _LOWEST_FREQUENCY = 20.0
 _PREEMPHASIS = 0.97
 _INT16_RANGE = 32768  # Kaldi works on unscaled 16-bit samples.
 _FRAMES_AT_ONCE = 4096  # bounds the memory that a long recording takes
-_NORMALIZATIONS = ("none", "mean", "mean_variance")
+_NORMALIZATIONS = ("none", "level", "mean", "mean_variance")
+DECIBEL = float(np.log(10) / 10)  # in the features' unit, the natural logarithm of energy
+_SPEECH_RANGE = 25 * DECIBEL  # Frames that are this close to the loudest count as speech.
+_FLOOR = -50 * DECIBEL  # below the level of speech
 
 
 @dataclass(frozen=True, kw_only=True)
 class LogMel:
-    """`normalization` takes each band's mean over the utterance away, and may divide by its deviation too."""
+    """`normalization` takes each band's mean over the utterance away, and may divide by its deviation too.
+
+    The mean of a word or two is much of what tells it from others. So "level" only evens out how loud the speech is.
+    """
 
     num_bands: int = 40
     sample_rate: int = 16_000
     window_seconds: float = 0.025
     step_seconds: float = 0.01
-    normalization: Literal["none", "mean", "mean_variance"] = "mean"
+    normalization: Literal["none", "level", "mean", "mean_variance"] = "mean"
 
     def __post_init__(self) -> None:
         if self.normalization not in _NORMALIZATIONS:
@@ -41,6 +47,8 @@ class LogMel:
         windows = np.lib.stride_tricks.sliding_window_view(samples, size)[::step]
         starts = range(0, len(windows), _FRAMES_AT_ONCE)
         features = np.concatenate([self._log_energies(windows[start : start + _FRAMES_AT_ONCE]) for start in starts])
+        if self.normalization == "level":
+            return _at_equal_level(features)
         if self.normalization != "none":
             features -= features.mean(axis=0)
         if self.normalization == "mean_variance":
@@ -80,6 +88,13 @@ class Moments:
     def deviation(self) -> Frames:
         count = max(self.count, 1)
         return np.sqrt(np.maximum(self._squares / count - (self._sum / count) ** 2, 0)).astype(np.float32)
+
+
+def _at_equal_level(features: Frames) -> Frames:
+    """Speech gets the mean 0, however much silence is around it. Digital silence becomes merely quiet."""
+    levels = features.mean(axis=1)
+    speech = levels[levels >= levels.max() - _SPEECH_RANGE]
+    return np.asarray(np.maximum(features - speech.mean(), _FLOOR), np.float32)
 
 
 @functools.cache

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dimflow.engine.data.dataset import Arrays
-from dimflow.speech.features import Frames
+from dimflow.speech.features import DECIBEL, Frames
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,17 +17,36 @@ class Warp:
     tempo: float = 0.2  # of the logarithm of the local speaking rate
     gain: float = 0.4  # of the level of the whole utterance, in the features' unit
     colour: float = 0.3  # of the level of each part of the spectrum
+    tilt: float = 0.0  # of how much the highest band gains and the lowest loses
 
     def __call__(self, sequence: Arrays, rng: np.random.Generator) -> Arrays:
-        features = sequence["data"]
-        frames, bands = features.shape
-        if frames < 2:
+        if len(features := sequence.get("data", np.empty(0))) < 2:
             return sequence
+        frames, bands = features.shape
         progress = np.cumsum(np.exp(_curve(frames, frames // 25 + 2, self.tempo, rng)))
         features = _rows_at(features, (progress - progress[0]) / (progress[-1] - progress[0]) * (frames - 1))
         features = _rows_at(features.T, np.arange(bands) + _curve(bands, 4, self.bands, rng)).T
         offset = rng.normal(0, self.gain) + _curve(bands, 5, self.colour, rng)
+        if self.tilt:
+            offset += rng.normal(0, self.tilt) * np.linspace(-1, 1, bands)
         return {**sequence, "data": features + offset.astype(np.float32)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Noise:
+    """Steady noise of a random colour, in a `share` of the utterances. It suits features whose level is normalised."""
+
+    share: float = 0.5
+    min_decibels: float = 15.0  # below the speech
+    max_decibels: float = 45.0
+
+    def __call__(self, sequence: Arrays, rng: np.random.Generator) -> Arrays:
+        if "data" not in sequence or rng.random() >= self.share:
+            return sequence
+        features = sequence["data"]
+        spectrum = _curve(features.shape[1], 3, 1.0, rng) - rng.uniform(self.min_decibels, self.max_decibels) * DECIBEL
+        noise = spectrum + rng.normal(0, 0.5, features.shape)
+        return {**sequence, "data": np.logaddexp(features, noise.astype(np.float32))}
 
 
 def _curve(size: int, knots: int, deviation: float, rng: np.random.Generator) -> NDArray[np.float64]:

@@ -7,6 +7,7 @@ from dimflow.common.errors import InputError
 from dimflow.speech.audio import read_audio
 from dimflow.speech.augmentation import SpecAugment
 from dimflow.speech.features import LogMel
+from dimflow.speech.warping import Noise, Warp
 
 
 def kaldi_fbank(samples, features):
@@ -60,3 +61,32 @@ def test_spec_augment_masks_a_copy_within_its_limits():
     masked = SpecAugment()(sequence, np.random.default_rng(1))["data"] == 0
     assert sequence["data"].all()
     assert 0 < masked.all(axis=0).sum() <= 16 and 0 < masked.all(axis=1).sum() <= 20
+
+
+def test_the_level_depends_neither_on_the_volume_nor_on_the_silence_around():
+    features, samples = LogMel(normalization="level"), np.random.default_rng(0).normal(0, 0.1, 8000).astype(np.float32)
+    plain = features(samples)
+    assert abs(plain.mean()) < 1e-4 and np.ptp(plain.mean(axis=0)) > 5  # The spectrum keeps its shape.
+    np.testing.assert_allclose(features(samples / 100), plain, atol=1e-3)
+    padded = features(np.pad(samples, (0, 80_000)))
+    np.testing.assert_allclose(padded[: len(plain)], plain, atol=0.2)
+    assert padded.min() > -12 and not features(np.zeros(800, np.float32)).round(3).any()
+
+
+def test_a_tilt_is_a_straight_line_over_the_bands():
+    warp = Warp(bands=0, tempo=0, gain=0, colour=0, tilt=1)
+    tilted = warp({"data": np.zeros((9, 5), np.float32)}, np.random.default_rng(0))["data"]
+    assert tilted[0, -1] != 0
+    np.testing.assert_allclose(tilted, np.tile(np.linspace(-1, 1, 5) * tilted[0, -1], (9, 1)), atol=1e-6)
+
+
+def test_noise_covers_silence_and_leaves_speech():
+    sequence = {"data": np.repeat(np.float32([[0], [-20]]), 40, axis=1)}
+    speech, silence = Noise(share=1, min_decibels=30, max_decibels=30)(sequence, np.random.default_rng(0))["data"]
+    assert speech.max() < 0.05 and -9 < silence.mean() < -5
+    assert Noise(share=0)(sequence, np.random.default_rng(0)) is sequence
+
+
+@pytest.mark.parametrize("transform", [SpecAugment(), Warp(), Noise(share=1)])
+def test_a_transform_passes_a_sequence_without_features(transform):
+    assert transform({"classes": np.ones(3)}, np.random.default_rng(0)).keys() == {"classes"}
