@@ -9,7 +9,7 @@ from dimflow.common.errors import InputError
 from dimflow.common.files import StrPath
 from dimflow.common.options import choose
 from dimflow.common.text import existing_file, first_line
-from dimflow.speech.corpus.formats import bliss, kaldi, lhotse, librispeech, nemo, sphinx, table
+from dimflow.speech.corpus.formats import bliss, kaldi, lhotse, librispeech, nemo, pairs, sphinx, table
 from dimflow.speech.corpus.importing import Importer
 from dimflow.speech.corpus.model import CORPUS_FORMAT, Utterance, read_corpus
 from dimflow.speech.xml_reading import starts_like_xml
@@ -32,6 +32,7 @@ FORMATS: dict[str, Callable[[Path, Importer], None]] = {
     "librispeech": librispeech.read,
     "sphinx": sphinx.read,
     "table": table.read,  # Common Voice too
+    "pairs": pairs.read,
     "dimflow": _read_ours,
 }
 
@@ -60,7 +61,9 @@ def detect_format(path: StrPath) -> str:
     name = source.name.removesuffix(".gz")
     if _is_kaldi(source) or (name in kaldi.FILES and _is_kaldi(source.parent)):
         return "kaldi"
-    if source.is_dir() or name.endswith(".trans.txt"):
+    if source.is_dir():
+        return "librispeech" if librispeech.transcripts(source) else "pairs"
+    if name.endswith(".trans.txt"):
         return "librispeech"
     if name.endswith((".fileids", ".transcription")):
         return "sphinx"
@@ -81,7 +84,7 @@ def _source(path: Path, format: str | None) -> Path:
     """The file that lists the corpus of a folder, or the folder itself where the format is one."""
     if not path.exists():
         raise InputError(f"{path}: there is no such file or folder")
-    if not path.is_dir() or format in ("kaldi", "librispeech") or _is_kaldi(path):
+    if not path.is_dir() or format in ("kaldi", "librispeech", "pairs") or _is_kaldi(path):
         return path
     files = sorted(file for file in (*path.glob("*"), *path.glob("etc/*")) if _LISTING.fullmatch(file.name))
     if any("supervisions" in file.name for file in files):
@@ -93,4 +96,9 @@ def _source(path: Path, format: str | None) -> Path:
     if files:
         names = ", ".join(str(file.relative_to(path)) for file in files[:20])
         raise InputError(f"{path} holds several corpora; name one of {names}")
-    raise InputError(f"{path}: found no corpus: no wav.scp, *.trans.txt, *.fileids, XML, JSON lines, CSV or TSV")
+    if any(transcript for _, transcript in pairs.recordings(path)):
+        return path
+    raise InputError(
+        f"{path}: found no corpus: no wav.scp, *.trans.txt, *.fileids, XML, JSON lines, CSV or TSV. Write a table with"
+        ' the columns "path" and "text", or put the text of each a.wav into an a.txt beside it'
+    )

@@ -142,6 +142,19 @@ def test_a_folder_of_several_corpora_must_be_narrowed(folder):
         import_corpus(folder)
 
 
+def test_recordings_with_their_texts_beside_them(tmp_path):
+    for name in ("a.wav", "ann/b.1.WAV", "bob/c.flac", "bob/._c.flac", ".cache/d.wav"):
+        write_noise(tmp_path / name)
+    (tmp_path / "ann/up").symlink_to(tmp_path)
+    write_files(tmp_path, {"a.txt": "\ufeffone\r\ntwo\r\n", "ann/b.1.lab": "", "README.txt": "no audio"})
+    with pytest.raises(InputError, match=r"bob/c.flac: it has no transcript: there is no c.txt beside it$"):
+        import_corpus(tmp_path)
+    write_files(tmp_path, {"bob/c.flac.txt": "drei"})
+    found = [(each.id, each.text, each.speaker) for each in import_corpus(tmp_path)]
+    assert found == [("a", "one two", "a"), ("b.1", "", "ann"), ("c", "drei", "bob")]
+    assert detect_format(tmp_path) == "pairs"
+
+
 def test_librispeechs_parts_are_never_mixed(tmp_path):
     for part in ("train", "test"):
         write_files(tmp_path / part, format_files("librispeech"))
