@@ -1,12 +1,10 @@
 """AN4, real speech from CMU: spelled names, numbers and dates. Run it with SIS_AN4_DIR=<folder with etc/ and wav/>."""
 
-import os
-
-from sisyphus import gs, tk
+from sisyphus import tk
 
 from dimflow.jobs.lm import TrainNgramJob
 from dimflow.jobs.units import ImportLexiconJob, PhonemeUnitsJob
-from dimflow.recipe.corpora import Corpora, an4
+from dimflow.recipe.corpora import Corpora, an4, path_setting
 from dimflow.recipe.ctc import recognize_greedily, recognize_with_lm
 from dimflow.recipe.models import auxiliary_ctc, convolutional_ctc_network
 from dimflow.recipe.steps import prepare_data, train_model
@@ -21,8 +19,8 @@ def py() -> None:
 
 
 def an4_folder() -> tk.Path | None:
-    if folder := getattr(gs, "AN4_DIR", None):
-        return tk.Path(os.path.realpath(os.path.expanduser(str(folder))))
+    if folder := path_setting("AN4_DIR"):
+        return folder
     print("Skipping AN4: get it from https://github.com/cmusphinx/an4 and set SIS_AN4_DIR to its folder.")
     return None
 

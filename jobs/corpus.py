@@ -80,6 +80,20 @@ class SplitBySpeakerJob(DimflowJob):
         write_corpus(self.out_held_out.get_path(), held_out)
 
 
+class SplitByUtteranceJob(DimflowJob):
+    """Hold some utterances out. Their speakers stay in the rest, so prefer `SplitBySpeakerJob` where there are many."""
+
+    def __init__(self, *, corpus: tk.Path, held_out_utterances: int, seed: int = 0) -> None:
+        self.corpus, self.held_out_utterances, self.seed = corpus, held_out_utterances, seed
+        self.out_rest = self.output_path("rest.jsonl")
+        self.out_held_out = self.output_path("held_out.jsonl")
+
+    def run(self) -> None:
+        rest, held_out = editing.split_by_utterance(_read(self.corpus), self.held_out_utterances, seed=self.seed)
+        write_corpus(self.out_rest.get_path(), rest)
+        write_corpus(self.out_held_out.get_path(), held_out)
+
+
 class FilterCorpusJob(DimflowJob):
     """Keep the utterances that meet all conditions; `out_rest` has the others. `ids` is a file with an id a line."""
 

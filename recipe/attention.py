@@ -4,18 +4,23 @@ from typing import Any
 
 from sisyphus import tk
 
-from dimflow.recipe.models import Network, auxiliary_ctc
+from dimflow.recipe.models import NetworkDict, auxiliary_ctc
 
 
 def attention_network(
-    encoder: Network, num_units: int | tk.Variable, *, width: int = 128, ctc_scale: float = 0.5, dropout: float = 0.1
-) -> Network:
+    encoder: NetworkDict,
+    num_units: int | tk.Variable,
+    *,
+    width: int = 128,
+    ctc_scale: float = 0.5,
+    dropout: float = 0.1,
+) -> NetworkDict:
     """An LSTM decoder that attends to the layer "encoder" of a CTC network, and knows where it has attended before.
 
     The class after the last unit starts and ends a sequence. Search finds at most one label for each encoded frame.
     """
     classes = num_units + 1
-    body: Network = {
+    body: NetworkDict = {
         "embedding": _linear("prev:output", width // 2),
         "state": {"class": "rnn_cell", "unit": "nativelstm2", "from": ["embedding", "prev:context"], "n_out": width},
         "query": _linear("state", width // 2),

@@ -1,10 +1,18 @@
-"""Ready-made corpora."""
+"""The corpora of an experiment: ready-made ones, and the user's own."""
 
+import os
 from dataclasses import dataclass
 
-from sisyphus import tk
+from sisyphus import gs, tk
 
-from dimflow.jobs.corpus import ImportCorpusJob, NormalizeCorpusJob, SplitBySpeakerJob, SynthesizeDigitsJob
+from dimflow.common.errors import ConfigError
+from dimflow.jobs.corpus import (
+    ImportCorpusJob,
+    NormalizeCorpusJob,
+    SplitBySpeakerJob,
+    SplitByUtteranceJob,
+    SynthesizeDigitsJob,
+)
 from dimflow.speech.normalization import Normalization
 
 # eSpeak NG's voice variants. No voice is in two sets.
@@ -30,6 +38,24 @@ class Corpora:
         return {"dev": self.dev, "test": self.test}
 
 
+@dataclass(frozen=True, kw_only=True)
+class HoldOut:
+    """A dev set that is taken from the training set: a number of its `speakers`, or else of its `utterances`."""
+
+    speakers: int = 0
+    utterances: int = 0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if (self.speakers > 0) == (self.utterances > 0):
+            raise ConfigError(f"{self} must hold out either speakers or utterances")
+
+    def split(self, corpus: tk.Path) -> SplitBySpeakerJob | SplitByUtteranceJob:
+        if self.speakers > 0:
+            return SplitBySpeakerJob(corpus=corpus, held_out_speakers=self.speakers, seed=self.seed)
+        return SplitByUtteranceJob(corpus=corpus, held_out_utterances=self.utterances, seed=self.seed)
+
+
 def synthetic_digits() -> Corpora:
     """Connected digits spoken by eSpeak NG, with other voices in each set."""
     sets = {"train": (_TRAIN_VOICES, 25), "dev": (_DEV_VOICES, 25), "test": (_TEST_VOICES, 25)}
@@ -51,18 +77,28 @@ def import_corpora(
     *,
     train: tk.Path,
     test: tk.Path,
-    dev: tk.Path | int = 1,
+    dev: tk.Path | HoldOut | int = 1,
     normalization: Normalization | None = None,
+    audio_root: tk.Path | None = None,
+    run_commands: bool = False,
 ) -> Corpora:
     """Corpora in any format. A number as `dev` holds out that many training speakers."""
+    dev = HoldOut(speakers=dev) if isinstance(dev, int) else dev
     corpora = {}
     for part, path in (("train", train), ("dev", dev), ("test", test)):
-        if not isinstance(path, int):
-            corpora[part] = ImportCorpusJob(path=path).add_alias(f"corpus/{name}/{part}").out_corpus
+        if not isinstance(path, HoldOut):
+            imported = ImportCorpusJob(path=path, audio_root=audio_root, run_commands=run_commands)
+            corpora[part] = imported.add_alias(f"corpus/{name}/{part}").out_corpus
             if normalization:
                 job = NormalizeCorpusJob(corpus=corpora[part], normalization=normalization)
                 corpora[part] = job.add_alias(f"corpus/{name}/{part}-normalized").out_corpus
-    if isinstance(dev, int):
-        split = SplitBySpeakerJob(corpus=corpora["train"], held_out_speakers=dev).add_alias(f"corpus/{name}/split")
+    if isinstance(dev, HoldOut):
+        split = dev.split(corpora["train"]).add_alias(f"corpus/{name}/split")
         corpora |= {"train": split.out_rest, "dev": split.out_held_out}
     return Corpora(**corpora)
+
+
+def path_setting(name: str) -> tk.Path | None:
+    """The file or folder that settings.py or the variable SIS_<name> gives, if any."""
+    path = getattr(gs, name, None)
+    return tk.Path(os.path.realpath(os.path.expanduser(str(path)))) if path else None

@@ -2,14 +2,23 @@
 
 from typing import Any
 
-Network = dict[str, dict[str, Any]]
+from dimflow.common.errors import ConfigError
+
+NetworkDict = dict[str, dict[str, Any]]
 
 
 def convolutional_ctc_network(
-    *, channels: int = 32, width: int = 192, blocks: int = 6, kernel: int = 15, expansion: int = 2, dropout: float = 0.1
-) -> Network:
-    """Two strided convolutions that leave a frame every four, then residual depthwise-convolution blocks."""
-    network = _front_end(channels, width)
+    *,
+    channels: int = 32,
+    width: int = 192,
+    blocks: int = 6,
+    kernel: int = 15,
+    expansion: int = 2,
+    dropout: float = 0.1,
+    subsampling: int = 4,
+) -> NetworkDict:
+    """Two strided convolutions that leave one frame in `subsampling`, then residual depthwise-convolution blocks."""
+    network = _front_end(channels, width, subsampling)
     for index in range(1, blocks + 1):
         network |= _block(f"block{index}", f"block{index - 1}", width, kernel, expansion, dropout)
     network["encoder"] = {"class": "layer_norm", "from": f"block{blocks}"}
@@ -17,10 +26,17 @@ def convolutional_ctc_network(
 
 
 def conformer_ctc_network(
-    *, channels: int = 64, width: int = 512, blocks: int = 12, heads: int = 8, kernel: int = 31, dropout: float = 0.1
-) -> Network:
-    """A Conformer (Gulati et al., 2020) with a frame every four. Block `n` ends in the layer "block<n>"."""
-    network = _front_end(channels, width)
+    *,
+    channels: int = 64,
+    width: int = 512,
+    blocks: int = 12,
+    heads: int = 8,
+    kernel: int = 31,
+    dropout: float = 0.1,
+    subsampling: int = 4,
+) -> NetworkDict:
+    """A Conformer (Gulati et al., 2020) with one frame in `subsampling`. Block `n` ends in the layer "block<n>"."""
+    network = _front_end(channels, width, subsampling)
     for index in range(1, blocks + 1):
         name, last = f"block{index}", f"block{index - 1}"
         modules = {
@@ -36,9 +52,11 @@ def conformer_ctc_network(
     return network | {"output": _ctc_output(f"block{blocks}", "classes")}
 
 
-def lstm_lm_network(*, embedding: int = 128, width: int = 1024, layers: int = 2, dropout: float = 0.1) -> Network:
+def lstm_lm_network(*, embedding: int = 128, width: int = 1024, layers: int = 2, dropout: float = 0.1) -> NetworkDict:
     """A language model, which reads "delayed" and predicts "data"."""
-    network: Network = {"lstm0": {"class": "linear", "from": "data:delayed", "n_out": embedding, "with_bias": False}}
+    network: NetworkDict = {
+        "lstm0": {"class": "linear", "from": "data:delayed", "n_out": embedding, "with_bias": False}
+    }
     for index in range(1, layers + 1):
         source = f"lstm{index - 1}"
         network[f"lstm{index}"] = {
@@ -52,11 +70,20 @@ def lstm_lm_network(*, embedding: int = 128, width: int = 1024, layers: int = 2,
     return network | {"output": output | {"loss_opts": {"use_normalized_loss": True}}}
 
 
-def auxiliary_ctc(name: str, *, source: str, target: str = "classes", scale: float = 0.3) -> Network:
+def auxiliary_ctc(name: str, *, source: str, target: str = "classes", scale: float = 0.3) -> NetworkDict:
     """Layers to add to a network for one more CTC loss: on an inner layer, on other units, or both."""
     return {
         f"{name}_norm": {"class": "layer_norm", "from": source},
         name: _ctc_output(f"{name}_norm", target) | {"loss_scale": scale},
+    }
+
+
+def lenient_ctc(network: NetworkDict) -> NetworkDict:
+    """The network with CTC losses that pass over an utterance with more labels than frames, rather than stop."""
+    lenient = {"ctc_opts": {"ignore_longer_outputs_than_inputs": True}}
+    return {
+        name: layer | {"loss_opts": layer.get("loss_opts", {}) | lenient} if layer.get("loss") == "ctc" else layer
+        for name, layer in network.items()
     }
 
 
@@ -65,30 +92,32 @@ def _ctc_output(source: str, target: str) -> dict[str, Any]:
     return {"class": "softmax", "from": source, "target": target, "loss": "ctc", "loss_opts": options}
 
 
-def _front_end(channels: int, width: int) -> Network:
+def _front_end(channels: int, width: int, subsampling: int) -> NetworkDict:
+    if subsampling not in (1, 2, 4):
+        raise ConfigError(f"subsampling must be 1, 2 or 4, not {subsampling!r}")
     return {
         "image": {"class": "split_dims", "from": "data", "axis": "F", "dims": (-1, 1)},
-        "conv1": _subsampling("image", channels),
-        "conv2": _subsampling("conv1", channels),
+        "conv1": _strided_convolution("image", channels, in_time=subsampling >= 2),
+        "conv2": _strided_convolution("conv1", channels, in_time=subsampling == 4),
         "merged": {"class": "merge_dims", "from": "conv2", "axes": ["spatial_except_time", "F"]},
         "block0": {"class": "linear", "from": "merged", "n_out": width},
     }
 
 
-def _subsampling(source: str, channels: int) -> dict[str, Any]:
+def _strided_convolution(source: str, channels: int, *, in_time: bool) -> dict[str, Any]:
     return {
         "class": "conv",
         "from": source,
         "n_out": channels,
         "filter_size": (3, 3),
-        "strides": 2,
+        "strides": 2 if in_time else (1, 2),
         "padding": "same_static",
         "in_spatial_dims": ["T", "spatial_except_time"],
         "activation": "relu",
     }
 
 
-def _block(name: str, source: str, width: int, kernel: int, expansion: int, dropout: float) -> Network:
+def _block(name: str, source: str, width: int, kernel: int, expansion: int, dropout: float) -> NetworkDict:
     return {
         f"{name}_depthwise": {
             "class": "conv",
@@ -112,7 +141,7 @@ def _block(name: str, source: str, width: int, kernel: int, expansion: int, drop
     }
 
 
-def _residual(name: str, source: str, layers: Network, weight: float, dropout: float) -> Network:
+def _residual(name: str, source: str, layers: NetworkDict, weight: float, dropout: float) -> NetworkDict:
     """Add `weight` times what a chain of layers makes of the normalised source. A layer may name its own input."""
     noise = {"class": "dropout", "dropout": dropout, "dropout_noise_shape": {"*": None}}
     network, last = {}, source
@@ -121,14 +150,14 @@ def _residual(name: str, source: str, layers: Network, weight: float, dropout: f
     return network | {name: {"class": "eval", "from": [source, last], "eval": f"source(0) + {weight} * source(1)"}}
 
 
-def _feed_forward(width: int) -> Network:
+def _feed_forward(width: int) -> NetworkDict:
     return {
         "up": {"class": "linear", "n_out": 4 * width, "activation": "swish"},
         "down": {"class": "linear", "n_out": width},
     }
 
 
-def _self_attention(name: str, width: int, heads: int, dropout: float) -> Network:
+def _self_attention(name: str, width: int, heads: int, dropout: float) -> NetworkDict:
     return {
         "positions": {"class": "relative_positional_encoding", "n_out": width // heads, "clipping": 32},
         "heads": {
@@ -144,7 +173,7 @@ def _self_attention(name: str, width: int, heads: int, dropout: float) -> Networ
     }
 
 
-def _gated_convolution(width: int, kernel: int) -> Network:
+def _gated_convolution(width: int, kernel: int) -> NetworkDict:
     return {
         "up": {"class": "linear", "n_out": 2 * width},
         "gate": {"class": "gating", "activation": "identity"},

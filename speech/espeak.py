@@ -59,13 +59,9 @@ class Espeak:
 
 
 def _load_library() -> tuple[ctypes.CDLL, bytes | None]:
-    """The system's library if there is one, else that of the `demo` extra with its data folder."""
+    """The system's library if there is one, else that of espeakng-loader with its data folder."""
     if name := ctypes.util.find_library("espeak-ng"):
         return ctypes.CDLL(name), None
-    try:
-        import espeakng_loader
-    except ImportError:
-        raise DimflowError(
-            'the demo needs eSpeak NG: install your system\'s package espeak-ng, or dimflow with its extra "demo"'
-        ) from None
+    import espeakng_loader
+
     return ctypes.CDLL(espeakng_loader.get_library_path()), os.fsencode(espeakng_loader.get_data_path())

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from dimflow.common.exits import exit_status
+from dimflow.common.version import ShowVersion
 from dimflow.workflow.bootstrap import MANAGERS, chosen_manager, load_embedded, place_in_config
 
 _CONFIG_HELP = "a folder of configs, a .py file whose py() is called, or module.function (default: config.main)"
@@ -50,6 +51,7 @@ def _run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="sis", description="Run a graph of cached Sisyphus jobs.")
+    parser.add_argument("--version", action=ShowVersion)
     parser.add_argument("--log_level", type=int, default=logging.INFO, help="of Python's logging; 20 is INFO")
     parser.add_argument(
         "--config", dest="more_configs", action="append", default=[], metavar="CONFIG", help="one more config"

@@ -4,17 +4,9 @@ SIS_LIBRISPEECH_DIR is the folder that holds train-clean-100/ and the other part
 SIS_LIBRISPEECH_LM may name an ARPA file, such as 3-gram.pruned.1e-7.arpa.gz from https://www.openslr.org/11.
 """
 
-import os
-
-from sisyphus import gs, tk
-
+from dimflow.recipe.corpora import path_setting
 from dimflow.recipe.librispeech import conformer_experiment, librispeech
 
 
 def py() -> None:
-    conformer_experiment("librispeech", librispeech(_setting("LIBRISPEECH_DIR")), lm=_setting("LIBRISPEECH_LM"))
-
-
-def _setting(name: str) -> tk.Path | None:
-    path = getattr(gs, name, None)
-    return tk.Path(os.path.realpath(os.path.expanduser(str(path)))) if path else None
+    conformer_experiment("librispeech", librispeech(path_setting("LIBRISPEECH_DIR")), lm=path_setting("LIBRISPEECH_LM"))

@@ -19,16 +19,24 @@ def split_by_speaker(
     utterances: Sequence[Utterance], held_out_speakers: int, *, seed: int = 0
 ) -> tuple[list[Utterance], list[Utterance]]:
     """The rest and the held-out part. The choice depends on the speakers' names and the seed, not on their order."""
-    speakers = {utterance.speaker for utterance in utterances}
-    if not 0 < held_out_speakers < len(speakers):
-        raise ConfigError(
-            f"cannot hold out {held_out_speakers} of {len(speakers)} speakers; both parts need at least one"
-        )
-    chosen = set(
-        sorted(speakers, key=lambda name: hashlib.sha256(f"{seed} {name}".encode()).digest())[:held_out_speakers]
-    )
-    rest = [utterance for utterance in utterances if utterance.speaker not in chosen]
-    return rest, [utterance for utterance in utterances if utterance.speaker in chosen]
+    chosen = draw_names({each.speaker for each in utterances}, held_out_speakers, seed=seed, kind="speakers")
+    rest = [each for each in utterances if each.speaker not in chosen]
+    return rest, [each for each in utterances if each.speaker in chosen]
+
+
+def split_by_utterance(
+    utterances: Sequence[Utterance], held_out_utterances: int, *, seed: int = 0
+) -> tuple[list[Utterance], list[Utterance]]:
+    """As `split_by_speaker`, for a corpus that has no speaker to spare."""
+    chosen = draw_names({each.id for each in utterances}, held_out_utterances, seed=seed, kind="utterances")
+    return [each for each in utterances if each.id not in chosen], [each for each in utterances if each.id in chosen]
+
+
+def draw_names(names: Collection[str], count: int, *, seed: int, kind: str) -> set[str]:
+    """The speakers or utterances that a split holds out."""
+    if not 0 < count < len(names):
+        raise ConfigError(f"cannot hold out {count} of {len(names)} {kind}; both parts need at least one")
+    return set(sorted(names, key=lambda name: hashlib.sha256(f"{seed} {name}".encode()).digest())[:count])
 
 
 def filter_corpus(

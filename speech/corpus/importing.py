@@ -50,7 +50,9 @@ class Importer(Problems):
     def run_command(self, command: str, listing: StrPath) -> str:
         """Store what a shell command prints. It runs in `audio_root`, or else beside `listing`."""
         if self.command_folder is None:
-            raise InputError(f'"{command[:200]}" is a shell command; if you trust it, import with run_commands=True')
+            raise InputError(
+                f'"{command[:200]}" is a shell command; if you trust it, pass --run-commands or run_commands=True'
+            )
         self._commands += 1
         target = os.path.join(self.command_folder, f"{self._commands:07d}.wav")
         with atomic_path(target, durable=False) as scratch, open(scratch, "wb") as output:
