@@ -5,12 +5,11 @@ from pathlib import Path
 
 from sisyphus import tk
 
-from dimflow.common.errors import ConfigError
 from dimflow.jobs.base import ONE_CORE, Resources
-from dimflow.jobs.inference import Config, DatasetSpec, InferenceJob
+from dimflow.jobs.inference import Config, DatasetSpec, InferenceJob, search_layer
 from dimflow.jobs.training import Checkpoint
 from dimflow.speech.hypotheses import best_text, read_search_output, write_hypotheses, write_search_output
-from dimflow.speech.units import load_units
+from dimflow.speech.units import load_units, require_text_units
 
 
 class BeamSearchJob(InferenceJob):
@@ -42,13 +41,10 @@ class BeamSearchJob(InferenceJob):
         config, model, dataset = self.open_shard(shard, shards)
         from dimflow.engine.recognition import beam_search
 
-        units, layer = load_units(self.units.get_path()), self.layer or config.get("search_output_layer") or "output"
-        if not isinstance(layer, str):
-            raise ConfigError(f"search_output_layer names several layers, {layer}; choose one with layer=")
+        units, layer = load_units(self.units.get_path()), search_layer(config, self.layer)
+        require_text_units(units)
         results = {}
         for tag, hypotheses in beam_search(model, self.checkpoint.prefix, dataset, layer=layer) if dataset else ():
-            if unknown := [label for _, labels in hypotheses for label in labels if label >= len(units)]:
-                raise ConfigError(f'the layer "{layer}" gives the label {unknown[0]}, but there are {len(units)} units')
             results[tag] = [(score, units.decode(labels)) for score, labels in hypotheses]
         write_search_output(part, results)
 

@@ -11,7 +11,7 @@ from dimflow.jobs.inference import Config, DatasetSpec, InferenceJob
 from dimflow.jobs.training import Checkpoint
 from dimflow.speech.decoding.search import Scales, greedy_labels
 from dimflow.speech.hypotheses import merge_hypotheses, write_hypotheses
-from dimflow.speech.units import load_units
+from dimflow.speech.units import load_units, require_text_units
 
 
 class GreedyCtcSearchJob(InferenceJob):
@@ -35,6 +35,7 @@ class GreedyCtcSearchJob(InferenceJob):
 
     def write_part(self, part: Path, shard: int, shards: int) -> None:
         units, scales = load_units(self.units.get_path()), Scales(blank_penalty=self.blank_penalty)
+        require_text_units(units)
         texts = {}
         for tag, frames in self.forward(shard, shards, self.layer, log=True):
             if frames.shape[1:] != (len(units) + 1,):

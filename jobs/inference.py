@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -25,6 +25,23 @@ Config = Mapping[str, Any] | tk.Path  # the keys of a RETURNN config, or such a 
 DatasetSpec = Mapping[str, Any] | str  # a dataset's options, or the key under which the config has them
 
 
+@contextmanager
+def opened_config(config: Config, task: str) -> Iterator[Mapping[str, Any]]:
+    """Use the config within this block: a file's functions may import RETURNN, or fail, long after it was loaded."""
+    if isinstance(config, Mapping):
+        yield resolved(config)
+    else:
+        loaded = load_config(config.get_path(), {"task": task})
+        with returnn_imports(loaded), config_errors(config.get_path()):
+            yield config_for_epoch(loaded)
+
+
+def search_layer(config: Mapping[str, Any], chosen: str | None) -> str:
+    if not isinstance(layer := chosen or config.get("search_output_layer") or "output", str):
+        raise ConfigError(f"search_output_layer names several layers, {layer}; choose one with layer=")
+    return layer
+
+
 class InferenceJob(ShardedJob):
     """The base of jobs that take a `config` with `network` and `extern_data`, a `checkpoint` and a `dataset`."""
 
@@ -39,14 +56,7 @@ class InferenceJob(ShardedJob):
 
     def run_shard(self, shard: int, shards: int) -> None:
         self.start_engine()
-        with ExitStack() as stack:
-            if isinstance(self.config, Mapping):
-                self._loaded_config = resolved(self.config)
-            else:  # The file's functions may import RETURNN, or fail, long after it was loaded.
-                config = load_config(self.config.get_path(), {"task": self.returnn_task})
-                stack.enter_context(returnn_imports(config))
-                stack.enter_context(config_errors(self.config.get_path()))
-                self._loaded_config = config_for_epoch(config)
+        with opened_config(self.config, self.returnn_task) as self._loaded_config:
             super().run_shard(shard, shards)
 
     def open_shard(self, shard: int, shards: int) -> tuple[Mapping[str, Any], "Model", "Dataset | None"]:

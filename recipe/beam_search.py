@@ -9,17 +9,30 @@ from sisyphus import tk
 from dimflow.jobs.base import ONE_CORE, Resources
 from dimflow.jobs.beam_search import BeamSearchJob
 from dimflow.jobs.scoring import ScoreJob
+from dimflow.recipe.export import export_model
 from dimflow.recipe.steps import Data, TrainedModel, score_and_report
 
 
 def recognize_with_beam(
-    name: str, model: TrainedModel, data: Data, *, beam_size: int, shards: int = 1, resources: Resources = ONE_CORE
+    name: str,
+    model: TrainedModel,
+    data: Data,
+    *,
+    beam_size: int,
+    export: bool = True,
+    shards: int = 1,
+    resources: Resources = ONE_CORE,
 ) -> dict[str, ScoreJob]:
     """Search and score dev and test. The beam size takes the place of the network's own, so the model is kept."""
+    model = dataclasses.replace(
+        model, config={**model.config, "network": _with_beam_size(model.config["network"], beam_size)}
+    )
+    if export:
+        export_model(name, model, data, search="beam", resources=resources)
     hypotheses = {}
     for part in data.corpora.held_out:
         search = BeamSearchJob(
-            config={**model.config, "network": _with_beam_size(model.config["network"], beam_size)},
+            config=model.config,
             checkpoint=model.checkpoint,
             dataset=data.plain_set(part),
             units=data.units["classes"].out_units,

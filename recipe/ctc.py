@@ -13,6 +13,7 @@ from dimflow.jobs.scoring import ScoreJob
 from dimflow.jobs.training import TRAINING_RESOURCES, TrainJob
 from dimflow.jobs.units import UnitsJob
 from dimflow.recipe.corpora import Corpora
+from dimflow.recipe.export import export_model
 from dimflow.recipe.steps import (
     LOG_MEL,
     SPEC_AUGMENT,
@@ -24,6 +25,7 @@ from dimflow.recipe.steps import (
     train_model,
 )
 from dimflow.speech.augmentation import SpecAugment
+from dimflow.speech.decoding.search import Scales
 from dimflow.speech.features import LogMel
 
 
@@ -56,6 +58,7 @@ def ctc_experiment(
     extra_config: Options | None = None,
     lm: tk.Path | None = None,
     blank_penalty: float = 0.0,
+    export: bool = True,
     shards: int = 1,
     train_resources: Resources = TRAINING_RESOURCES,
     search_resources: Resources = ONE_CORE,
@@ -85,14 +88,11 @@ def ctc_experiment(
         extra_config=extra_config,
         resources=train_resources,
     )
+    search: Options = {"export": export, "shards": shards, "resources": search_resources}
     if lm is None:
-        scores = recognize_greedily(
-            name, model, data, blank_penalty=blank_penalty, shards=shards, resources=search_resources
-        )
+        scores = recognize_greedily(name, model, data, blank_penalty=blank_penalty, **search)
     else:
-        scores = recognize_with_lm(
-            name, model, data, lm, blank_penalties=[blank_penalty], shards=shards, resources=search_resources
-        )
+        scores = recognize_with_lm(name, model, data, lm, blank_penalties=[blank_penalty], **search)
     return CtcExperiment(data, model, scores)
 
 
@@ -104,10 +104,14 @@ def recognize_greedily(
     layer: str = "output",
     target: str = "classes",
     blank_penalty: float = 0.0,
+    export: bool = True,
     shards: int = 1,
     resources: Resources = ONE_CORE,
 ) -> dict[str, ScoreJob]:
     """Recognise dev and test with the `layer` that predicts the units of `target`, and report the results."""
+    if export:
+        scales = Scales(blank_penalty=blank_penalty)
+        export_model(name, model, data, target=target, layer=layer, scales=scales, resources=resources)
     hypotheses = {}
     for part in data.corpora.held_out:
         search = GreedyCtcSearchJob(
@@ -135,6 +139,7 @@ def recognize_with_lm(
     lm_scales: Sequence[float] = LM_SCALES,
     prior_scales: Sequence[float] = PRIOR_SCALES,
     blank_penalties: Sequence[float] = (0.0,),
+    export: bool = True,
     shards: int = 1,
     resources: Resources = ONE_CORE,
     graph_resources: Resources = ONE_CORE,
@@ -169,6 +174,9 @@ def recognize_with_lm(
         **search,
     ).add_alias(f"{name}/tune")
     tk.register_output(f"{name}/scales.csv", tuning.out_table)
+    if export:
+        tuned: Options = {"graph": graph.out_graph, "prior": prior, "scales": tuning.out_scales}
+        export_model(name, model, data, target=target, search="graph", layer=layer, resources=resources, **tuned)
     hypotheses = {}
     for part, path in posteriors.items():
         job = GraphSearchJob(posteriors=path, scales=tuning.out_scales, shards=shards, **search)

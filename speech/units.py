@@ -2,7 +2,9 @@
 
 import base64
 import io
+import itertools
 from abc import ABC, abstractmethod
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -15,6 +17,8 @@ from dimflow.speech.lexicon import Lexicon, lexicon_entries, make_lexicon
 UNITS_FORMAT = RecordFormat("dimflow-units", version=1)
 UNKNOWN = "<unk>"  # Label 0, for what the training text did not have.
 WORD_END = "#"  # follows the last phoneme of a word, as in RASR's lexica
+
+Span = tuple[int, int]  # the first index, and that after the last
 
 
 class Units(ABC):
@@ -38,6 +42,9 @@ class Units(ABC):
         return [self._labels.get(symbol, self._unknown) for symbol in self.split(text)]
 
     def decode(self, labels: Iterable[int]) -> str:
+        labels = list(labels)
+        if max(labels, default=0) >= len(self):
+            raise ConfigError(f"the model gives the label {max(labels)}, but there are only {len(self)} units")
         return self.join(self.symbols[label] for label in labels)
 
     @property
@@ -50,6 +57,25 @@ class Units(ABC):
         symbols = self.split(word)
         known = symbols and all(symbol in self._labels and symbol != UNKNOWN for symbol in symbols)
         return [[self._labels[symbol] for symbol in symbols]] if known else []
+
+    def spell(self, words: Iterable[str], like: Sequence[int] = ()) -> tuple[list[int], list[Span]]:
+        """The labels of words, and each word's place in them. Of several spellings, that in the labels `like` wins."""
+        labels: list[int] = []
+        spans: list[Span] = []
+        for word in words:
+            labels += self.separator if spans else []
+            start = len(labels)
+            heard = [each for each in self.spellings(word) if each == list(like[start : start + len(each)])]
+            own = max(heard, key=len, default=self.encode(word) or [self._unknown])
+            labels += own
+            spans.append((start, len(labels)))
+        return labels, spans
+
+    def word_spans(self, labels: Sequence[int]) -> list[Span]:
+        """The place in `labels` of each word that they decode to. A label that only parts words belongs to none."""
+        written = list(itertools.accumulate(len("".join(self.decode([label]).split())) for label in labels))
+        ends = list(itertools.accumulate(map(len, self.decode(labels).split()), initial=0))
+        return [(bisect_right(written, a), bisect_left(written, b) + 1) for a, b in itertools.pairwise(ends)]
 
     def save(self, path: StrPath) -> None:
         UNITS_FORMAT.write(path, [{"kind": self.kind, "symbols": self.symbols, **self._details()}])
@@ -206,6 +232,12 @@ def train_subwords(texts: Iterable[str], size: int, kind: str = "unigram") -> Su
     except (RuntimeError, ValueError) as error:
         raise ConfigError(f"cannot learn {size} {kind} pieces: {str(error).rpartition('] ')[2] or error}") from None
     return Subwords.of_model(model.getvalue())
+
+
+def require_text_units(units: Units) -> None:
+    """For a search that has no lexicon."""
+    if isinstance(units, Phonemes):
+        raise ConfigError("phonemes become words only in a search with the lexicon; give the experiment an lm")
 
 
 def join_pieces(text: str, marks: str) -> str:

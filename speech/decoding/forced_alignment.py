@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from dimflow.common.errors import InputError
 from dimflow.speech.features import Frames
-from dimflow.speech.units import Units
+from dimflow.speech.units import Span, Units
 
 MAX_PADDING = 0.2  # seconds
 
@@ -22,22 +22,26 @@ class WordTime(NamedTuple):
 
 
 def align_words(log_posteriors: Frames, text: str, units: Units, seconds: float) -> list[WordTime]:
-    """The frames are taken to fill `seconds`.
+    """The times of a reference, whose labels must fit into the frames. Those are taken to fill `seconds`."""
+    if log_posteriors.shape[1] != len(units) + 1:
+        raise InputError(f"the posteriors have {log_posteriors.shape[1]} columns, not {len(units)} units and a blank")
+    labels, spans = units.spell(text.split())
+    if _frames_needed(labels) > len(log_posteriors):
+        raise InputError(f"its {len(labels)} labels do not fit into {len(log_posteriors)} frames")
+    return time_words(log_posteriors, text.split(), labels, spans, seconds)
+
+
+def time_words(
+    log_posteriors: Frames, words: Sequence[str], labels: Sequence[int], spans: Sequence[Span], seconds: float
+) -> list[WordTime]:
+    """`spans` has the place of each word in `labels`. Words that do not fit are spread evenly, with no confidence.
 
     A CTC model marks only a few frames of a word. So each word also takes up to `MAX_PADDING` of the blanks on either
     side, and neighbours meet in the middle.
     """
-    if log_posteriors.shape[1] != len(units) + 1:
-        raise InputError(f"the posteriors have {log_posteriors.shape[1]} columns, not {len(units)} units and a blank")
-    words = text.split()
-    labels: list[int] = []
-    spans: list[tuple[int, int]] = []  # of each word, in the labels
-    for word in words:
-        labels += units.separator if spans else []
-        spans.append((len(labels), len(labels) + len(own := units.encode(word))))
-        labels += own
-    if not labels:
-        return []
+    if not labels or _frames_needed(labels) > len(log_posteriors):
+        edges = itertools.pairwise(np.linspace(0, seconds, len(words) + 1).tolist())
+        return [WordTime(word, start, end, 0.0) for word, (start, end) in zip(words, edges, strict=True)]
     places = _best_path(log_posteriors, labels)
     step = seconds / len(log_posteriors)
     frames = [np.flatnonzero((places >= first) & (places < last)) for first, last in spans]
@@ -56,6 +60,10 @@ def align_words(log_posteriors: Frames, text: str, units: Units, seconds: float)
     ]
 
 
+def _frames_needed(labels: Sequence[int]) -> int:
+    return len(labels) + sum(before == after for before, after in itertools.pairwise(labels))
+
+
 def _best_path(log_posteriors: Frames, labels: Sequence[int]) -> NDArray[np.int64]:
     """For each frame, the index of its label, or -1 for a blank. The odd states are the labels."""
     columns = np.full(2 * len(labels) + 1, -1)
@@ -70,8 +78,6 @@ def _best_path(log_posteriors: Frames, labels: Sequence[int]) -> NDArray[np.int6
         moves[frame] = ways.argmax(axis=0)
         best = ways.max(axis=0) + np.maximum(scores[columns], -1e4)
     state = len(columns) - 2 + int(best[-2:].argmax())
-    if not np.isfinite(best[state]):
-        raise InputError(f"its {len(labels)} labels do not fit into {len(log_posteriors)} frames")
     states = np.empty(len(log_posteriors), np.int64)
     for frame in reversed(range(len(states))):
         states[frame], state = state, state - int(moves[frame, state])

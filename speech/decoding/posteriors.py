@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from dimflow.common.errors import ConfigError, InputError
 from dimflow.common.files import StrPath
@@ -46,11 +46,11 @@ def write_vector(path: StrPath, values: Iterable[float]) -> None:
     write_lines(path, (f"{value:.8g}" for value in values))
 
 
-def read_vector(path: StrPath) -> Frames:
+def read_vector(path: StrPath, dtype: DTypeLike = np.float32) -> NDArray[Any]:
     values: list[float] = []
     for number, line in read_lines(path):
         try:
             values += map(float, line.split())
         except ValueError:
             raise InputError(f"{path}:{number}: expected numbers") from None
-    return np.array(values, np.float32)
+    return np.array(values, dtype)

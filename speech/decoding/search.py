@@ -1,9 +1,12 @@
 """Searching CTC posteriors: greedily, or through a graph with kaldi-decoder."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import astuple, dataclass
+from numbers import Real
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dimflow.common.errors import ConfigError, InputError
 from dimflow.speech.features import Frames
@@ -28,6 +31,8 @@ class Scales:
     blank_penalty: float = 0.0
 
     def __post_init__(self) -> None:
+        if not all(isinstance(each, Real) and math.isfinite(each) for each in astuple(self)):
+            raise ConfigError(f"scales must be finite numbers, unlike those of {self}")
         if not self.lm > 0:
             raise ConfigError(f"the LM scale must be above 0, not {self.lm}")
 
@@ -43,8 +48,11 @@ class Scales:
 
 def greedy_labels(scores: Frames) -> list[int]:
     """The best label of each frame, without repeats and without the blank, which is the last."""
-    best = scores.argmax(axis=1)
-    return [int(label) for label in best[(np.diff(best, prepend=-1) != 0) & (best != scores.shape[1] - 1)]]
+    return _collapse(scores.argmax(axis=1), blank=scores.shape[1] - 1)
+
+
+def _collapse(path: NDArray[np.int64], blank: int) -> list[int]:
+    return [int(label) for label in path[(np.diff(path, prepend=-1) != 0) & (path != blank)]]
 
 
 class GraphSearch:
@@ -61,6 +69,10 @@ class GraphSearch:
 
     def __call__(self, log_posteriors: Frames, scales: Scales) -> str:
         """The best words. If the audio ends within a word, they are those of the best unfinished path."""
+        return " ".join(self.best_path(log_posteriors, scales)[0])
+
+    def best_path(self, log_posteriors: Frames, scales: Scales) -> tuple[list[str], list[int]]:
+        """The best words, and the labels that led to them."""
         import kaldi_decoder
         import kaldifst
 
@@ -72,11 +84,12 @@ class GraphSearch:
         if np.isnan(log_posteriors).any():
             raise InputError("the posteriors hold values that are not numbers")
         if not len(log_posteriors):
-            return ""
+            return [], []
         # Dividing the frames' scores by the LM scale lets one graph serve all scales.
         scores = scales.frame_scores(log_posteriors, self.log_prior) / np.float32(scales.lm)
         options = kaldi_decoder.FasterDecoderOptions(self.beam / scales.lm, self.max_active, _MIN_ACTIVE)
         decoder = kaldi_decoder.FasterDecoder(self.graph.fst, options)
         decoder.decode(kaldi_decoder.DecodableCtc(np.ascontiguousarray(scores)))
-        _, _, outputs, _ = kaldifst.get_linear_symbol_sequence(decoder.get_best_path()[1])
-        return " ".join(self.graph.words[output - 1] for output in outputs)
+        _, inputs, outputs, _ = kaldifst.get_linear_symbol_sequence(decoder.get_best_path()[1])
+        labels = _collapse(np.array(inputs, np.int64) - 1, blank=scores.shape[1] - 1)
+        return [self.graph.words[output - 1] for output in outputs], labels

@@ -1,0 +1,137 @@
+"""A trained model as a TensorFlow SavedModel, which runs without the code that defined its network.
+
+Each signature takes `features` [batch, time, feature] and their `lengths` [batch]. Beside its results it gives
+`errors` and `warnings`, the messages of the run-time checks that the batch has broken.
+
+    ctc     log_posteriors [batch, frames, classes], lengths [batch]
+    search  scores [batch, beam], labels [batch, beam, labels], lengths [batch, beam]
+"""
+
+import logging
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from dimflow.common.errors import ConfigError, InputError
+from dimflow.common.files import StrPath
+from dimflow.engine import checks
+from dimflow.engine.errors import CheckError
+from dimflow.engine.extern_data import size_key
+from dimflow.engine.loops.beam import EMPTY
+from dimflow.engine.model import Model
+from dimflow.engine.network import NetworkOutput
+from dimflow.engine.recognition import load_for_recognition, log_probabilities, search_results, with_shapes
+
+Function = Any  # a ConcreteFunction
+Outputs = dict[str, tf.Tensor]
+_CALLS_OF_PYTHON = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
+
+
+class SavedModelWriter:
+    """Gathers the signatures of one checkpoint, whose features have `feature_size`. They share their parameters."""
+
+    def __init__(self, checkpoint: str, feature_size: int) -> None:
+        self._checkpoint, self._feature_size = checkpoint, feature_size
+        self._variables: dict[str, tf.Variable] = {}
+        self._signatures: dict[str, Function] = {}
+
+    def add_ctc(self, model: Model, *, layer: str, classes: int) -> None:
+        def finish(result: NetworkOutput) -> Outputs:
+            padded, shapes = with_shapes(log_probabilities(result))
+            if padded.shape[2:].as_list() != [classes]:
+                raise ConfigError(
+                    f'the layer "{layer}" gives {result.output}, not frames of {classes - 1} units and a blank'
+                )
+            return {"log_posteriors": padded, "lengths": shapes[:, 0]}
+
+        self._signatures["ctc"] = self._trace(model.with_output(layer), finish, search=False)
+
+    def add_search(self, model: Model, *, layer: str) -> None:
+        def finish(result: NetworkOutput) -> Outputs:
+            scores, labels, lengths = (with_shapes(x)[0] for x in search_results(result, layer))
+            return {"scores": scores, "labels": labels, "lengths": lengths}
+
+        self._signatures["search"] = self._trace(model.with_output(layer), finish, search=True)
+
+    def write(self, folder: StrPath) -> None:
+        root = tf.Module()
+        root.parameters = self._variables
+        options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+        tf.saved_model.save(root, os.fspath(folder), signatures=self._signatures, options=options)
+
+    def _trace(self, model: Model, finish: Callable[[NetworkOutput], Outputs], *, search: bool) -> Function:
+        if (sizes := [dim.size for dim in model.extern_data.spec("data").dims]) != [None, self._feature_size]:
+            raise ConfigError(
+                f'the features have {self._feature_size} values a frame, but "data" has the shape {sizes}'
+            )
+        model.variables = dict(self._variables)
+        blueprint = load_for_recognition(model, self._checkpoint, search=search)
+        if others := [key for key in blueprint.keys if key != "data"]:
+            raise ConfigError(f'an exported model gets only the audio\'s "data", but this one also reads "{others[0]}"')
+        self._variables |= model.variables
+
+        def run(features: tf.Tensor, lengths: tf.Tensor) -> Outputs:
+            with checks.collect() as flags:
+                outputs = finish(model({"data": features, size_key("data"): lengths}, search=search))
+            return outputs | {"errors": _broken(flags, fatal=True), "warnings": _broken(flags, fatal=False)}
+
+        function = tf.function(run, autograph=False).get_concrete_function(
+            tf.TensorSpec([None, None, self._feature_size], tf.float32), tf.TensorSpec([None], tf.int32)
+        )
+        _refuse_python(function)
+        return function
+
+
+def _broken(flags: checks.Checks, *, fatal: bool) -> tf.Tensor:
+    chosen = [(rule.message, tf.reduce_any(flag)) for rule, flag in flags if rule.fatal == fatal]
+    if not chosen:
+        return tf.constant([], tf.string)
+    return tf.boolean_mask([message for message, _ in chosen], tf.stack([flag for _, flag in chosen]))
+
+
+def _refuse_python(function: Function) -> None:
+    """TensorFlow saves such a call without complaint, and fails when the model is used."""
+    graph = function.graph.as_graph_def()
+    for node in (*graph.node, *(node for each in graph.library.function for node in each.node_def)):
+        if node.op in _CALLS_OF_PYTHON:
+            raise ConfigError(
+                "the network calls Python through tf.py_function or tf.numpy_function, which a SavedModel cannot hold; "
+                "write that step with TensorFlow's ops, or leave the export out"
+            )
+
+
+class SavedNetwork:
+    """Runs what `SavedModelWriter` wrote, on one sequence at a time."""
+
+    def __init__(self, folder: StrPath) -> None:
+        try:
+            self._loaded = tf.saved_model.load(os.fspath(folder))
+        except (OSError, RuntimeError, ValueError, tf.errors.OpError) as error:
+            raise InputError(f"{folder}: TensorFlow {tf.__version__} cannot load the network: {error}") from None
+
+    def has(self, signature: str) -> bool:
+        return signature in self._loaded.signatures
+
+    def log_posteriors(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
+        outputs = self._run("ctc", features)
+        return outputs["log_posteriors"][: outputs["lengths"]]
+
+    def best_labels(self, features: NDArray[np.float32]) -> list[int]:
+        outputs = self._run("search", features)
+        best = outputs["scores"].argmax()
+        labels = outputs["labels"][best, : outputs["lengths"][best]]
+        return list(labels.tolist()) if outputs["scores"][best] > EMPTY / 2 else []
+
+    def _run(self, signature: str, features: NDArray[np.float32]) -> dict[str, NDArray[Any]]:
+        outputs = self._loaded.signatures[signature](
+            features=tf.constant(features[None]), lengths=tf.constant([len(features)])
+        )
+        for message in outputs.pop("errors").numpy():
+            raise CheckError(message.decode())
+        for message in outputs.pop("warnings").numpy():
+            logging.getLogger(__name__).warning("warning: %s", message.decode())
+        return {name: value.numpy()[0] for name, value in outputs.items()}

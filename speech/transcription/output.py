@@ -1,0 +1,52 @@
+"""Transcripts as lines of text, JSON, TRN or CTM."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+from dimflow.speech.corpus import Utterance
+from dimflow.speech.corpus.exporting import channel_name, recording_names
+from dimflow.speech.decoding.forced_alignment import WordTime
+from dimflow.speech.nist import TimedWord, TrnLine, format_ctm_line, format_trn_line
+from dimflow.speech.transcription.recognizer import Segment
+
+JSON_VERSION = 1
+
+
+class Formatter:
+    """`names` is the field of an utterance that starts a line of plain text."""
+
+    def __init__(self, format: str, utterances: Sequence[Utterance], *, names: Literal["id", "audio"] | None) -> None:
+        self._format, self._names, self._recordings = format, names, recording_names(utterances)
+
+    def ordered(self, utterances: Sequence[Utterance]) -> Sequence[Utterance]:
+        """As they were given, but for a CTM, which must be in the order of the STM that it is scored against."""
+        if self._format != "ctm":
+            return utterances
+        return sorted(utterances, key=lambda each: (self._recordings[each.audio], channel_name(each), each.start))
+
+    def lines(self, utterance: Utterance, segments: Sequence[Segment], *, word_times: bool) -> Iterator[str]:
+        text = " ".join(segment.text for segment in segments)
+        words = [word for segment in segments for word in segment.words or ()]
+        name = f"{getattr(utterance, self._names)}\t" if self._names else ""
+        if self._format == "json":
+            record: dict[str, Any] = {"version": JSON_VERSION, "id": utterance.id, "audio": utterance.audio}
+            record |= {"text": text, "segments": [_rounded(segment, "start", "end", "text") for segment in segments]}
+            if word_times:
+                record["words"] = [_rounded(word, *WordTime._fields) for word in words]
+            yield json.dumps(record)
+        elif self._format == "trn":
+            yield format_trn_line(TrnLine(utterance.id, text))
+        elif self._format == "ctm":
+            track = self._recordings[utterance.audio], channel_name(utterance)
+            for word, start, end, confidence in words:
+                yield format_ctm_line(TimedWord(*track, start, end - start, word, confidence))
+        elif word_times:
+            yield from (f"{name}{start:.2f}\t{end:.2f}\t{word}\t{share:.2f}" for word, start, end, share in words)
+        else:
+            yield name + text
+
+
+def _rounded(record: Segment | WordTime, *fields: str) -> dict[str, Any]:
+    values = {name: getattr(record, name) for name in fields}
+    return {name: round(value, 3) if isinstance(value, float) else value for name, value in values.items()}
