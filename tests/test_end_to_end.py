@@ -3,11 +3,15 @@
 import ast
 import csv
 import json
+import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 from dimflow.speech.corpus import read_corpus
+from dimflow.speech.hypotheses import read_hypotheses
 from support.sis import Setup, started_jobs
 
 CONFIG = """
@@ -90,7 +94,14 @@ RETURNN_CONFIG = """
     def get_network(epoch, **others):
         return convolutional_ctc_network(channels=8, width=64, blocks=2, kernel=7)
 """
-SEARCH_AND_LATER = {"tiny/search/dev", "tiny/search/test", "tiny/score/dev", "tiny/score/test", "tiny/results"}
+SEARCH_AND_LATER = {
+    "tiny/export",
+    "tiny/search/dev",
+    "tiny/search/test",
+    "tiny/score/dev",
+    "tiny/score/test",
+    "tiny/results",
+}
 
 
 def configure(setup, learning_rate=5e-3, blank_penalty=0.0, last_class="layer_norm"):
@@ -122,6 +133,23 @@ def test_the_table_shows_a_low_error_rate(first_run):
     for row in rows:
         assert float(row["wer"]) <= 15
         assert list(row.values()) in [line.split() for line in result.stdout.splitlines()]
+
+
+def assert_exported_model_agrees(setup, name, folder):
+    """The copy runs from another folder, in a process that cannot import the config."""
+    shutil.copytree((setup.path / "output" / name / "model").resolve(), folder / "model", symlinks=True)
+    assert not any(path.is_symlink() for path in folder.rglob("*"))
+    corpus = read_corpus(next(setup.path.glob(f"alias/{name}/score/test/input/*Synthesize*/output/corpus.jsonl")))
+    texts = read_hypotheses(setup.path / f"alias/{name}/search/test/output/hypotheses.jsonl")
+    command = [sys.executable, "-m", "dimflow.cli", "transcribe", "model", "gone.wav", *(each.audio for each in corpus)]
+    result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert result.stdout.splitlines() == [f"{each.audio}\t{texts[each.id]}" for each in corpus]
+    errors = ["error: gone.wav: the audio file is missing", "error: 1 of 21 could not be transcribed"]
+    assert (result.returncode, result.stderr.splitlines()) == (1, errors)
+
+
+def test_the_exported_model_gives_the_output_of_the_search(first_run, tmp_path):
+    assert_exported_model_agrees(first_run[0], "tiny", tmp_path)
 
 
 def test_training_uses_the_cores_it_was_given(first_run):
@@ -159,7 +187,7 @@ def test_another_search_option_keeps_the_model(finished):
 
 
 @pytest.mark.slow
-def test_the_other_jobs_on_a_trained_model(finished):
+def test_the_other_jobs_on_a_trained_model(finished, tmp_path):
     from dimflow.engine.checkpoint import read_parameters
     from dimflow.engine.training.history import read_history
 
@@ -173,6 +201,8 @@ def test_the_other_jobs_on_a_trained_model(finished):
     grid = list(csv.DictReader(finished.read("output/lm/scales.csv").splitlines()))
     assert float(rates["dev"]) == min(float(row["wer"]) for row in grid) < float(grid[-1]["wer"])
     assert float(rates["test"]) <= 15 and ast.literal_eval(finished.read("output/comparison"))["p_value"] > 0.05
+
+    assert_exported_model_agrees(finished, "lm", tmp_path)
 
     history = read_history(output / "tiny/learning_rates")
     [epoch] = ast.literal_eval(finished.read("output/best_epochs"))
