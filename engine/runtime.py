@@ -1,10 +1,14 @@
 """Starting TensorFlow with the cores that a process was given."""
 
+import gc
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from dimflow.common.machine import usable_cores
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # Tracing makes millions that stay; Python looks at them after every 700.
 
 
 def start_tensorflow(cores: int | None = None) -> int:
@@ -16,13 +20,44 @@ def start_tensorflow(cores: int | None = None) -> int:
     threads = min(cores or usable_cores(), usable_cores())
     os.environ.update(OMP_NUM_THREADS=str(threads), MKL_NUM_THREADS=str(threads))
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-    with _start_up_noise_hidden():
+    with _start_up_noise_hidden(), _quick_import():
         import tensorflow as tf
 
         tf.config.threading.set_intra_op_parallelism_threads(threads)
         tf.config.threading.set_inter_op_parallelism_threads(threads)
         tf.config.list_physical_devices()
+    tf.debugging.disable_traceback_filtering()  # It wraps every op, and hides frames that a bug report needs.
     return threads
+
+
+@contextmanager
+def _quick_import() -> Iterator[None]:
+    """Keep the garbage collector off TensorFlow's objects, and leave Keras until something uses `tf.keras`."""
+    defer_keras = "keras" not in sys.modules
+    if defer_keras:
+        sys.modules["keras"] = None  # type: ignore[assignment]  # TensorFlow goes on if this import fails.
+    gc.disable()
+    try:
+        yield
+    finally:
+        if defer_keras:
+            del sys.modules["keras"]
+        gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        gc.enable()
+
+
+@contextmanager
+def graphs_as_traced() -> Iterator[None]:
+    """Run graphs without Grappler, whose passes take seconds on a training step and win nothing back on a CPU."""
+    import tensorflow as tf
+
+    before = tf.config.optimizer.get_experimental_options().get("disable_meta_optimizer", False)
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    try:
+        yield
+    finally:
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": before})
 
 
 @contextmanager

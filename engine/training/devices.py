@@ -30,6 +30,7 @@ class Devices:
         self.replicas: int = self.strategy.num_replicas_in_sync
         own = self.replicas // self.workers
         self.own_replicas = range(self.rank * own, (self.rank + 1) * own)
+        self.on_gpu = bool(tf.config.get_visible_devices("GPU"))
         self._add_up = tf.function(lambda values: self.run(lambda _: self.sum(values))[0], autograph=False)
 
     @classmethod

@@ -9,7 +9,8 @@ from dimflow.engine.errors import CheckError
 from dimflow.engine.extern_data import Batch
 from dimflow.engine.tensor import Tensor
 from dimflow.engine.training.feeding import Part
-from dimflow.engine.training.steps import Steps, unflatten
+from dimflow.engine.training.flat import unflatten
+from dimflow.engine.training.steps import Steps
 
 _MAX_LISTED = 10
 
@@ -43,7 +44,7 @@ def explain_not_finite(steps: Steps, parts: Sequence[Part], step: int, gradient:
         return _listed("the loss is not finite", lines, len(faults))
 
     # A gradient flows from the last layer to the first.
-    gradients = unflatten(gradient, steps.trainable) if training else {}
+    gradients = unflatten(gradient, steps.parameters) if training else {}
     last = next((name for name in reversed(gradients) if not np.isfinite(gradients[name]).all()), None)
     problem = f'the gradient is not finite, first for "{last}"' if last else "the loss or its gradient is not finite"
     lines = [part.describe(row) for part, row in rows[:_MAX_LISTED]]

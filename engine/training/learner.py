@@ -67,11 +67,11 @@ class Learner:
         with devices.strategy.scope():
             self.blueprint, frozen = build_for_training(model, options)
         self.steps = Steps(model, self.blueprint, frozen, options, devices)
-        self._updates = Updates(self.steps, options, devices, model.seed)
+        self._updates = Updates(self.steps.parameters, self.steps.statistics, options, devices, model.seed)
         self._counters = _Counters()
         self._pending: tf.Tensor | None = None  # the sum of the gradients since the last update
-        shapes = {name: variable.shape.as_list() for name, variable in self.steps.trainable.items()}
-        self._layout = hashlib.sha256(repr([shapes, list(self._updates.state)]).encode()).hexdigest().encode()
+        shapes = {name: variable.shape.as_list() for name, variable in self.steps.parameters.items()}
+        self._layout = hashlib.sha256(repr([shapes, list(self._updates.slots)]).encode()).hexdigest().encode()
 
     def train(self, batch: StepInput, step: int, rate: float) -> Outcome:
         """A batch that is not finite changes nothing. That is an error, unless the options let it pass."""
@@ -151,7 +151,7 @@ class Learner:
 
     def state(self) -> dict[str, Any]:
         """The parameters and all else that the next steps depend on, by their names in a checkpoint."""
-        state = {**self.model.variables, **{_OPTIMIZER + name: each for name, each in self._updates.state.items()}}
+        state = {**self.model.variables, **{_OPTIMIZER + name: each for name, each in self._updates.slots.items()}}
         state |= {_LAYOUT: self._layout, _COUNTERS: np.array(list(vars(self._counters).values()), np.float64)}
         return state if self._pending is None else state | {_PENDING: self._pending}
 
@@ -159,7 +159,7 @@ class Learner:
         """Take over the optimizer's state, unless it is that of other parameters or of another optimizer."""
         if _LAYOUT not in values or values[_LAYOUT].item() != self._layout:
             return
-        for name, variable in self._updates.state.items():
+        for name, variable in self._updates.slots.items():
             variable.assign(values[_OPTIMIZER + name])
         updates, loss_scale, steps = values[_COUNTERS].tolist()
         self._counters = _Counters(int(updates), loss_scale, int(steps))

@@ -1,4 +1,4 @@
-"""Optimizers: rules that change one parameter, given its gradient and their own slots for it.
+"""Optimizers: rules that change a variable, given its gradient and their own slots for it.
 
 They work on handles, so that each replica changes its own copy.
 """
@@ -20,6 +20,10 @@ class Optimizer(Protocol):
     def slots(self) -> tuple[str, ...]:
         """The names of the arrays that it keeps for each parameter. They start at zero."""
 
+    @property
+    def weight_decay(self) -> float:
+        """Before each update, the caller shrinks matrices and filters by this share of the learning rate."""
+
     def update(
         self, variable: tf.Variable, slots: Slots, gradient: tf.Tensor, rate: tf.Tensor, count: tf.Tensor
     ) -> None:
@@ -30,6 +34,7 @@ class Optimizer(Protocol):
 class SGD:
     momentum: float = 0.0
     use_nesterov: bool = False
+    weight_decay: ClassVar[float] = 0.0
 
     @property
     def slots(self) -> tuple[str, ...]:
@@ -53,8 +58,6 @@ class SGD:
 
 @dataclass(frozen=True, kw_only=True)
 class Adam:
-    """With `weight_decay`, matrices and filters shrink by that share of the learning rate at each update."""
-
     beta1: float = 0.9
     beta2: float = 0.999
     epsilon: float = 1e-16
@@ -65,8 +68,6 @@ class Adam:
     def update(
         self, variable: tf.Variable, slots: Slots, gradient: tf.Tensor, rate: tf.Tensor, count: tf.Tensor
     ) -> None:
-        if self.weight_decay and variable.shape.rank > 1:
-            tf.raw_ops.AssignVariableOp(resource=variable.handle, value=variable * (1 - rate * self.weight_decay))
         tf.raw_ops.ResourceApplyAdam(
             var=variable.handle,
             m=slots["m"].handle,

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from dimflow.common.errors import ConfigError
 from dimflow.engine import checks
 from dimflow.engine.config.tf_views import drawing_from
 from dimflow.engine.extern_data import Batch
@@ -21,6 +22,7 @@ from dimflow.engine.network import NetworkOutput
 from dimflow.engine.precision import mixed_precision
 from dimflow.engine.tensor import Tensor
 from dimflow.engine.training.devices import Devices
+from dimflow.engine.training.flat import flatten
 from dimflow.engine.training.options import UpdateOptions
 
 _REPLICA_SEED_STRIDE = 1 << 40  # Each replica draws dropout masks of its own.
@@ -44,24 +46,17 @@ class StepResult(NamedTuple):
     emissions: Mapping[str, Mapping[str, Tensor]]
 
 
-def flatten(tensors: Sequence[tf.Tensor]) -> tf.Tensor:
-    return tf.concat([tf.reshape(tensor, [-1]) for tensor in tensors], 0) if tensors else tf.zeros([0])
-
-
-def unflatten(flat: tf.Tensor, variables: Mapping[str, tf.Variable]) -> dict[str, tf.Tensor]:
-    pieces = tf.split(flat, [variable.shape.num_elements() for variable in variables.values()])
-    return {name: tf.reshape(piece, variables[name].shape) for name, piece in zip(variables, pieces, strict=True)}
-
-
 class Steps:
     def __init__(
         self, model: Model, blueprint: Blueprint, frozen: set[str], options: UpdateOptions, devices: Devices
     ) -> None:
         self._model, self._frozen, self._options, self._devices = model, frozen, options, devices
         self._losses = list(blueprint.result.losses)
-        self.trainable = {name: each for name, each in model.variables.items() if each.trainable and name not in frozen}
+        self._trainable = {
+            name: each for name, each in model.variables.items() if each.trainable and name not in frozen
+        }
         # Tracing `train` fills these two in.
-        self.reached: list[str] = []  # the parameters that have a gradient
+        self.parameters: dict[str, tf.Variable] = {}  # those that have a gradient
         self.statistics: dict[str, tf.Variable] = {}
         with devices.strategy.scope():
             self._draws = tf.Variable(tf.zeros([3], tf.int64), trainable=False)
@@ -76,6 +71,7 @@ class Steps:
             tf.function(functools.partial(self._step, training), input_signature=inputs, autograph=False)
             for training in (True, False)
         )
+        self.train.get_concrete_function()
 
     @contextmanager
     def running(self, step: tf.Tensor, replica: int = 0) -> Iterator[tuple[Model, checks.Checks]]:
@@ -123,19 +119,19 @@ class Steps:
             self.statistics = {name: self._model.variables[name] for name in result.updates if name not in self._frozen}
             if self.statistics:
                 statistics = devices.sum(share * flatten([result.updates[name] for name in self.statistics]))
-        finite = tf.math.is_finite(objective + tf.norm(gradient) + tf.reduce_sum(statistics))
+        finite = tf.math.is_finite(objective + tf.nn.l2_loss(gradient) + tf.reduce_sum(statistics))
         faults = devices.sum(tf.cast(~tf.stack([flags.passed(), finite]), tf.float32))
         emissions = {layer: emission.tensors for layer, emission in result.emissions.items()}
         return StepResult(sums, faults, gradient, statistics, [flags], emissions)
 
     def _gradient(self, objective: tf.Tensor, loss_scale: float) -> tf.Tensor:
         scaled = self._options.mixed_precision == "float16"
-        found = tf.gradients(objective * loss_scale if scaled else objective, list(self.trainable.values()))
-        reached = {name: each for name, each in zip(self.trainable, found, strict=True) if each is not None}
-        self.reached = list(reached)
-        gradient = flatten(
-            [reached[name] if name in reached else tf.zeros(each.shape) for name, each in self.trainable.items()]
-        )
+        found = tf.gradients(objective * loss_scale if scaled else objective, list(self._trainable.values()))
+        reached = {name: each for name, each in zip(self._trainable, found, strict=True) if each is not None}
+        if not reached:
+            raise ConfigError("there is nothing to train: no loss depends on a parameter that is not frozen")
+        self.parameters = {name: self._trainable[name] for name in reached}
+        gradient = flatten([tf.convert_to_tensor(each) for each in reached.values()])
         if scaled:
             gradient /= loss_scale
         return tf.where(tf.math.is_finite(gradient), gradient, 0) if self._options.gradient_nan_inf_filter else gradient

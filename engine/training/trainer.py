@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from collections.abc import Callable, Collection, Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from dimflow.engine.config.stages import Stages
 from dimflow.engine.data.dumping import Dumps
 from dimflow.engine.errors import CheckError
 from dimflow.engine.model import Model
+from dimflow.engine.runtime import graphs_as_traced
 from dimflow.engine.training import starting
 from dimflow.engine.training.check import check_dumps, check_options
 from dimflow.engine.training.devices import Devices
@@ -66,7 +68,8 @@ class Trainer:
     def train(self) -> None:
         if self.options.deterministic_train:
             tf.config.experimental.enable_op_determinism()
-        with self._requests.listening(), self.devices.watching_peers():
+        optimization = nullcontext() if self.devices.on_gpu else graphs_as_traced()
+        with self._requests.listening(), self.devices.watching_peers(), optimization:
             self._start()
             while self.progress.epoch <= self.options.num_epochs:
                 self._run_epoch()

@@ -9,12 +9,13 @@ import pytest
 import tensorflow as tf
 
 from dimflow.common.errors import InputError
+from dimflow.engine.training.devices import Devices
 from dimflow.engine.training.history import EpochData, read_history, write_history
-from dimflow.engine.training.optimizers import make_optimizer
 from dimflow.engine.training.options import RateOptions, UpdateOptions
 from dimflow.engine.training.rate_control import epoch_rate
 from dimflow.engine.training.schedules import dynamic_rate
 from dimflow.engine.training.store import epochs_to_keep
+from dimflow.engine.training.updates import Updates
 
 MEASURED = json.loads((Path(__file__).parents[1] / "conformance/training/rates.json").read_text())
 RATE, START = 0.1, np.array([[1.0, -2.0], [0.5, 3.0]])
@@ -51,11 +52,12 @@ def by_tensorflow(optimizer):
         ({"nadam": True}, lambda: by_formula(nesterov=True)),
     ],
 )
-def test_an_optimizer_takes_the_right_steps(config, expected):
-    optimizer, x = make_optimizer(UpdateOptions.from_config(config)), tf.Variable(START, dtype=tf.float32)
-    slots = {name: tf.Variable(tf.zeros_like(x)) for name in optimizer.slots}
+@pytest.mark.parametrize("compiled", [False, True])
+def test_an_optimizer_takes_the_right_steps(config, expected, compiled):
+    x = tf.Variable(START, dtype=tf.float32)
+    updates = Updates({"x": x}, {}, UpdateOptions.from_config(config), Devices(), 0, compiled=compiled)
     for count in range(1, 6):
-        optimizer.update(x, slots, tf.sin(x), tf.constant(RATE), tf.constant(float(count)))
+        updates.apply(tf.reshape(tf.sin(x), [-1]), RATE, count, count)
     np.testing.assert_allclose(x, expected(), atol=2e-5)
 
 
