@@ -19,7 +19,7 @@ from dimflow.engine.training.starting import import_parameters
 from dimflow.engine.training.store import epochs_to_keep
 
 
-def check_options(config: Mapping[str, Any]) -> None:
+def try_options(config: Mapping[str, Any]) -> None:
     """Use each option once that a training might otherwise only reach after an epoch."""
     epochs_to_keep(RunOptions.from_config(config).cleanup_old_models, [], {})
     make_optimizer(UpdateOptions.from_config(config))
@@ -42,7 +42,7 @@ def check_training(config: Mapping[str, Any], *, replicas: int = 1) -> None:
     stages, run, open_datasets = Stages(config), RunOptions.from_config(config), OpenDatasets()
     first, last = stages.config(1), stages.config(run.num_epochs)
     for epoch, stage in ({1: first} if same(first, last) else {1: first, run.num_epochs: last}).items():
-        check_options(stage)
+        try_options(stage)
         data, model = DataOptions.from_config(stage), Model.from_config(stage)
         blueprint, _ = build_for_training(model, UpdateOptions.from_config(stage))
         check_dumps(blueprint, data, replicas)

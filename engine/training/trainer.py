@@ -20,7 +20,7 @@ from dimflow.engine.errors import CheckError
 from dimflow.engine.model import Model
 from dimflow.engine.runtime import graphs_as_traced
 from dimflow.engine.training import starting
-from dimflow.engine.training.check import check_dumps, check_options
+from dimflow.engine.training.check import check_dumps, try_options
 from dimflow.engine.training.devices import Devices
 from dimflow.engine.training.diagnosis import NotFiniteError
 from dimflow.engine.training.feeding import Feed, OpenDatasets, same
@@ -101,7 +101,7 @@ class Trainer:
 
     def _build(self, config: Mapping[str, Any], source: str | None, values: Values) -> None:
         """Make the learner of a stage, and start it from the `values` of `source`."""
-        check_options(config)
+        try_options(config)
         self._built_for = _graph_keys(config)
         self.learner = Learner(Model.from_config(config), UpdateOptions.from_config(config), self.devices)
         variables = self.model.variables
