@@ -29,8 +29,13 @@ def exit_status(command: Callable[[], int], place: Callable[[BaseException], str
     except Interrupted as interruption:
         print(f"interrupted: {interruption}", file=sys.stderr)
         return 128 + signal.SIGTERM
-    except (KeyboardInterrupt, EOFError):
+    except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:  # as in `sis status | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
+    except OSError as error:
+        if not isinstance(error.filename, str):
+            raise
+        print(f"error: {place(error)}{error.filename2 or error.filename}: {error.strerror}", file=sys.stderr)
+        return 1

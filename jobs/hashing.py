@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from sisyphus.delayed_ops import DelayedBase
+from sisyphus.hash import sis_hash_helper
 
 from dimflow.common.errors import ConfigError
 from dimflow.engine.dims import Dim
@@ -16,20 +17,20 @@ from dimflow.engine.dims import Dim
 def canonical(value: Any, place: str) -> Any:
     """Plain data that stands for `value` in a hash. `place` names the value in an error.
 
-    Lists equal tuples, dims count by name and size, and code by its import path. A field of a dataclass counts only
-    where it differs from its default, so that adding a field moves no id.
+    Lists equal tuples and ranges, dims count by name and size, and code by its import path. A field of a dataclass
+    counts only where it differs from its default, so that adding a field moves no id.
     """
     if isinstance(value, np.generic):
         return value.item()
     if value is None or isinstance(value, bool | int | float | str | bytes | DelayedBase):
         return value
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | range):
         return [canonical(item, f"{place}[{index}]") for index, item in enumerate(value)]
-    if isinstance(value, set | frozenset):
-        return frozenset(value)
     if isinstance(value, Mapping):
         return {key: canonical(item, f"{place}[{key!r}]") for key, item in value.items()}
     # Only what follows becomes a tuple, so no list can be mistaken for it.
+    if isinstance(value, set | frozenset):
+        return ("set", sorted(sis_hash_helper(canonical(item, f"a member of {place}")) for item in value))
     if isinstance(value, Dim):
         return ("dim", value.operator, canonical(value.operands, place) or [value.name, value.size, value.kind])
     if isinstance(value, functools.partial):

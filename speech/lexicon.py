@@ -12,7 +12,8 @@ from dimflow.speech.xml_reading import starts_like_xml, walk_xml
 
 LEXICON_FORMAT = RecordFormat("dimflow-lexicon", version=1)
 VARIANT_MARK = re.compile(r"(?<=.)\(\d+\)$")  # Sphinx writes a second pronunciation as WORD(2).
-_PROBABILITY = re.compile(r"\d*\.\d+(e-\d+)?")
+_FRACTION = re.compile(r"\d*\.\d+(e-\d+)?")
+_NUMBER = re.compile(r"(\d*\.)?\d+(e-\d+)?")
 
 Pronunciation = tuple[str, ...]
 Lexicon = Mapping[str, Sequence[Pronunciation]]
@@ -60,17 +61,29 @@ def write_bliss_lexicon(path: StrPath, lexicon: Lexicon) -> None:
 
 
 def _text_entries(path: StrPath) -> Iterator[tuple[str, list[str]]]:
+    # CMUdict has comments, also at the ends of lines.
+    lines = [(n, line.partition(" # ")[0].split()) for n, line in read_lines(path) if not line.startswith((";;", "##"))]
+    skipped = _probability_columns([fields[1:] for _, fields in lines])
     with Problems("the lexicon") as problems:
-        for number, line in read_lines(path):
-            if line.startswith((";;", "##")):
-                continue
-            word, *phonemes = line.partition(" # ")[0].split()  # CMUdict has comments at the ends of lines.
-            while phonemes and _PROBABILITY.fullmatch(phonemes[0]):  # Kaldi's lexiconp.txt
+        for number, (word, *phonemes) in lines:
+            del phonemes[:skipped]
+            while phonemes and _FRACTION.fullmatch(phonemes[0]):
                 del phonemes[0]
             if phonemes:
                 yield VARIANT_MARK.sub("", word), phonemes
             else:
                 problems.add(path, number, f'"{word}" has no phonemes')
+
+
+def _probability_columns(entries: Sequence[Sequence[str]]) -> int:
+    """Kaldi's lexiconp.txt has one, and lexiconp_silprob.txt four. A "1" could be a phoneme, so all lines count."""
+
+    def have_numbers(count: int) -> bool:
+        return all(len(each) > count and all(map(_NUMBER.fullmatch, each[:count])) for each in entries)
+
+    if not have_numbers(1) or any(float(each[0]) > 1 for each in entries):
+        return 0
+    return 4 if have_numbers(4) else 1
 
 
 def _bliss_entries(path: StrPath) -> Iterator[tuple[str, list[str]]]:

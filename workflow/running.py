@@ -72,7 +72,10 @@ def _load_independently(arguments: Sequence[str], view: View) -> None:
 
 
 def _agrees(question: str) -> bool:
-    return input(f"{question} [y/N] ").strip().lower() in ("y", "yes")
+    try:
+        return input(f"{question} [y/N] ").strip().lower() in ("y", "yes")
+    except EOFError:  # Ctrl-D
+        raise KeyboardInterrupt from None
 
 
 def _confirm(request: Request) -> bool:

@@ -21,6 +21,8 @@ from dimflow.workflow.workspace import JobFolder
 
 
 def remove(arguments: Namespace) -> int:
+    if "" in (*arguments.job, *arguments.path):
+        raise ConfigError("nothing was removed, since an empty --job or --path would match every job")
     load_graph(arguments.configs)
     paths = [path for pattern in arguments.path for path in tk.find_path(pattern)]
     remove_with_descendants([*arguments.job, *paths], "remove" if arguments.remove else "dryrun")

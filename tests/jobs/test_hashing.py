@@ -1,6 +1,7 @@
 import dataclasses
 import functools
 
+import numpy as np
 import pytest
 
 from dimflow.common.errors import ConfigError
@@ -19,7 +20,11 @@ def test_resources_and_defaults_stay_out():
 
 
 def test_lists_equal_tuples():
-    assert job_id([1, (2, 3)]) == job_id((1, [2, 3]))
+    assert job_id([1, (2, 3)]) == job_id((1, [2, 3])) == job_id([1, range(2, 4)])
+
+
+def test_the_members_of_a_set_count_as_other_values_do():
+    assert job_id({np.int64(1), (2, 3)}) == job_id({(2, 3), 1})
 
 
 def test_what_changes_a_result_changes_the_id():

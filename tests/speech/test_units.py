@@ -74,13 +74,21 @@ def test_a_vocabulary_from_elsewhere_keeps_its_labels(tmp_path, text, pieces):
     [
         ";;; CMU\nA  AH\nA(2)\tEY # letter\r\nBEE B IY\nB B IY",
         "A 1.0 AH\nA 0.5 EY\nBEE 1.0 B IY\nB 1.0 B IY\nA 1.0 AH\n",
+        "A 1 AH\nA 5e-05 EY\nBEE 1 B IY\nB 1 B IY\n",
+        "A 1 0.3 2 1.5 AH\nA 0.5 0.25 1 1 EY\nBEE 1 0.5 1 1 B IY\nB 1 0.5 1 1 B IY\n",
         BLISS,
     ],
-    ids=["sphinx", "kaldi", "bliss"],
+    ids=["sphinx", "kaldi", "whole probabilities", "silence probabilities", "bliss"],
 )
 def test_lexica_read_alike(tmp_path, text):
     (tmp_path / "lexicon").write_text(text)
     assert read_lexicon(tmp_path / "lexicon") == LEXICON
+
+
+@pytest.mark.parametrize("text", ["ty 1 t\nda d a\n", "ty 1 7\nda 2 3\n"])
+def test_a_phoneme_may_be_a_digit(tmp_path, text):
+    (tmp_path / "lexicon").write_text(text)
+    assert read_lexicon(tmp_path / "lexicon")["ty"][0][0] == "1"
 
 
 @pytest.mark.parametrize(

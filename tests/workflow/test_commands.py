@@ -172,6 +172,9 @@ def test_a_job_is_removed_with_its_descendants(setup):
     configure(setup, first="Write('a')", second="Write('b', first)", third="Write('c', second)")
     setup.run()
     setup.sis("s", "remove_job_and_descendants", "--job", "second", "config/")
+    for option in ("--job", "--path"):  # as an unset variable of the shell gives it
+        refusal = setup.sis("s", "remove_job_and_descendants", option, "", "--remove", "config/", status=1)
+        assert "empty" in refusal.stderr
     assert set(setup.states().values()) == {"finished"}
     setup.sis("s", "remove_job_and_descendants", "--job", "second", "--remove", "config/")
     assert started_jobs(setup.run()) == {"second", "third"}
