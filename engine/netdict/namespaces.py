@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dimflow.common.errors import ConfigError, describe_unknown
-from dimflow.common.options import choose
 from dimflow.engine.errors import located
 from dimflow.engine.netdict.graph import Block, Node, Ref
-from dimflow.engine.netdict.registry import LAYERS, BodyKind
+from dimflow.engine.netdict.registry import BodyKind, find_layer_class
 
 MAX_NESTING = 50
 EXTRA_SEARCH = "extra.search:"  # Such a layer searches even in training, with the parameters of its namesake.
@@ -139,7 +138,8 @@ class Namespace:
     def _create(self, name: str, given: object) -> Node:
         if not isinstance(given, Mapping) or "class" not in given:
             raise ConfigError(f'expected a dict with a "class", not {given!r}')
-        layer_class, options = choose("layer class", given["class"], LAYERS), dict(given)
+        layer_class = find_layer_class(given["class"])
+        options = {**given, "class": layer_class.name}
         node = Node(self._path(name), self.block, self.owner, layer_class, options)
         node.search, node.parameter_path = (
             self.search or name.startswith(EXTRA_SEARCH),

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
+from dimflow.common.options import choose
 from dimflow.engine.tensor import Tensor
 
 
@@ -78,6 +79,14 @@ def layer(name: str, **traits: Any) -> Callable[[F], F]:
         return function
 
     return register
+
+
+def find_layer_class(given: object) -> LayerClass:
+    """A "class" is a name, or the function itself, which a job's worker can import though it loads no config."""
+    if not inspect.isfunction(given):
+        return choose("layer class", given, LAYERS)
+    registered = (each for each in LAYERS.values() if each.function is given)
+    return next(registered, None) or describe(given.__name__, given, Traits())
 
 
 def describe(name: str, function: Callable[..., Any], traits: Traits) -> LayerClass:
