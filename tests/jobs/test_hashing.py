@@ -1,11 +1,11 @@
 import dataclasses
 import functools
 
-import numpy as np
 import pytest
 
 from dimflow.common.errors import ConfigError
 from dimflow.engine import FeatureDim, SpatialDim
+from dimflow.engine.dims import automatic_dim
 from dimflow.jobs.base import Resources
 from dimflow.jobs.training import TrainJob
 from dimflow.speech.augmentation import SpecAugment
@@ -24,7 +24,7 @@ def test_lists_equal_tuples():
 
 
 def test_the_members_of_a_set_count_as_other_values_do():
-    assert job_id({np.int64(1), (2, 3)}) == job_id({(2, 3), 1})
+    assert job_id({automatic_dim("time"), (2, 3)}) == job_id({range(2, 4), SpatialDim("time")}) != job_id({(2, 3)})
 
 
 def test_what_changes_a_result_changes_the_id():

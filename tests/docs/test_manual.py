@@ -1,0 +1,101 @@
+"""The examples of README.md and docs/ run, and what the pages name or link to exists."""
+
+import os
+import pkgutil
+import re
+import subprocess
+import sys
+
+import pytest
+
+from support.commands import PROGRAMS, check_script
+from support.manual import PAGES, anchors, blocks, code_spans, links
+from support.sis import CHECKOUT
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+PYTHON_PAGES = [page for page in PAGES if any(block.language == "python" for block in blocks(page))]
+
+
+def run_examples(page, folder):
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("SIS_")}
+    environment |= {"PYTHONPATH": str(CHECKOUT / "tests"), "DIMFLOW_MANAGER": "embedded"}
+    command = [sys.executable, "-P", "-m", "support.examples", page]
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+
+
+def check_other_blocks(page):
+    for language, code, line in blocks(page):
+        try:
+            assert language in ("python", "sh", "text"), "fence it as python, sh or, if it is output, text"
+            if language == "sh":
+                check_script(code)
+            elif language == "text":
+                assert code.split()[0].removeprefix("./") not in PROGRAMS, "a command is no output"
+                check_script("\n".join(re.findall(r"^\$ (.*)", code, re.MULTILINE)))
+        except AssertionError as error:
+            raise AssertionError(f"{page}:{line}: {error}") from error
+
+
+def check_links(page):
+    for link in (each for each in links(page) if not each.startswith("https://")):
+        name, _, anchor = link.partition("#")
+        target = (page.parent / name).resolve() if name else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"the link {link} leads nowhere"
+
+
+@pytest.mark.parametrize("page", PYTHON_PAGES, ids=lambda page: page.name)
+def test_the_python_examples_run(page, tmp_path):
+    result = run_examples(page, tmp_path)
+    assert result.returncode == 0, result.stderr
+
+
+@each_page
+def test_the_commands_are_accepted(page):
+    check_other_blocks(page)
+
+
+@each_page
+def test_the_links_lead_somewhere(page):
+    check_links(page)
+
+
+@each_page
+def test_the_jobs_modules_and_files_that_it_names_exist(page):
+    sources = "".join(file.read_text() for file in (CHECKOUT / "jobs").glob("*.py")) + page.read_text()
+    for span in code_spans(page):
+        if re.fullmatch(r"[A-Z]\w+Job", span):
+            assert f"class {span}(" in sources, f"there is no {span}"
+        elif re.fullmatch(r"(dimflow\.\w+|jobs|recipe)(\.\w+)+", span):
+            pkgutil.resolve_name(span if span.startswith("dimflow.") else f"dimflow.{span}")
+        elif re.fullmatch(r"(benchmarks|cli|common|config/more|engine|jobs|speech|tests|workflow)/[\w/.]+", span):
+            assert (CHECKOUT / span).exists(), f"there is no {span}"
+
+
+def test_the_readme_lists_every_page():
+    assert {str(page.relative_to(CHECKOUT)) for page in PAGES[1:]} <= set(links(PAGES[0]))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "```yaml\na: 1\n```",
+        "    indented",
+        "```sh\nsis manager --no-such-flag\n```",
+        "```sh\ncd a && A=1 dimflow score only_one.trn\n```",
+        "```sh\n./sis manager config/missing.py\n```",
+        "```sh\nunknown-program\n```",
+        "```text\n$ sis no-such-verb\n```",
+        "[a](missing.md)",
+        "# One\n[a](#two)",
+    ],
+)
+def test_a_bad_page_fails(text, tmp_path):
+    (page := tmp_path / "page.md").write_text(text)
+    with pytest.raises(AssertionError):
+        check_other_blocks(page)
+        check_links(page)
+
+
+def test_an_example_that_nothing_calls_fails(tmp_path):
+    (page := tmp_path / "page.md").write_text("Text\n\n```python\ndef unused():\n    pass\n```")
+    assert "by line: {4: 'unused'}" in run_examples(page, tmp_path).stderr
