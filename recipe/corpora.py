@@ -69,7 +69,7 @@ def synthetic_digits() -> Corpora:
 def an4(folder: tk.Path, *, dev_speakers: int = 8) -> Corpora:
     """CMU's AN4, from the folder that holds `etc/` and `wav/`. It has no dev set, so training speakers are held out."""
     train, test = (folder.join_right(f"etc/an4_{name}.fileids") for name in ("train", "test"))
-    return import_corpora("an4", train=train, dev=dev_speakers, test=test)
+    return import_corpora("an4", train=train, dev=HoldOut(speakers=dev_speakers), test=test)
 
 
 def import_corpora(
@@ -77,13 +77,12 @@ def import_corpora(
     *,
     train: tk.Path,
     test: tk.Path,
-    dev: tk.Path | HoldOut | int = 1,
+    dev: tk.Path | HoldOut,
     normalization: Normalization | None = None,
     audio_root: tk.Path | None = None,
     run_commands: bool = False,
 ) -> Corpora:
-    """Corpora in any format. A number as `dev` holds out that many training speakers."""
-    dev = HoldOut(speakers=dev) if isinstance(dev, int) else dev
+    """Corpora in any format. `audio_root` and `run_commands` are those of `ImportCorpusJob`."""
     corpora = {}
     for part, path in (("train", train), ("dev", dev), ("test", test)):
         if not isinstance(path, HoldOut):

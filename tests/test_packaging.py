@@ -12,6 +12,8 @@ import zipfile
 
 import pytest
 
+from dimflow.speech.corpus import read_corpus
+from dimflow.speech.hypotheses import read_hypotheses
 from support.sis import CHECKOUT
 
 NOT_SHIPPED = ("benchmarks", "build", "config", "scripts", "tests", "work")
@@ -66,3 +68,6 @@ def test_the_demo_runs_from_the_installed_wheel(wheel, tmp_path):
     rows = list(csv.DictReader((experiment / "output/results.csv").read_text().splitlines()))
     assert [(row["experiment"], row["set"]) for row in rows] == [("demo", "dev"), ("demo", "test")]
     assert max(float(row["wer"]) for row in rows) <= 10
+    spoken = read_corpus(experiment / "alias/corpus/digits/test/output/corpus.jsonl")[0]
+    recognized = read_hypotheses(experiment / "alias/demo/search/test/output/hypotheses.jsonl")[spoken.id]
+    assert recognized and recognized in run("dimflow", "transcribe", "output/demo/model", spoken.audio)

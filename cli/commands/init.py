@@ -5,7 +5,7 @@ import os
 import shlex
 from pathlib import Path
 
-from dimflow.cli.scaffold import TEMPLATES, experiment_name, write_experiment
+from dimflow.cli.scaffolding.folder import TEMPLATES, experiment_name, write_experiment
 from dimflow.common.errors import ConfigError
 
 _PARTS = ("train", "dev", "test")
@@ -31,8 +31,8 @@ def run(arguments: argparse.Namespace) -> int:
     if paths or arguments.name or arguments.audio_root or arguments.run_commands:
         if not {"train", "test"} <= paths.keys():
             raise ConfigError("your own corpus needs both --train and --test; the demo takes no option")
-        from dimflow.cli.config_text import Sources
-        from dimflow.cli.survey import config_for_corpora
+        from dimflow.cli.scaffolding.config_text import Sources
+        from dimflow.cli.scaffolding.corpora import config_for_corpora
 
         name = experiment_name(folder, arguments.name)
         audio_root = arguments.audio_root and _absolute(arguments.audio_root)

@@ -139,3 +139,4 @@ def test_an_untidy_corpus_gives_a_recogniser(init, setup, tmp_path):
     assert "more labels than CTC can fit" in setup.run().stderr
     rows = {row["set"]: row for row in csv.DictReader(setup.read("output/results.csv").splitlines())}
     assert rows["test"]["words"] == "13" and float(rows["test"]["wer"]) < 20
+    assert any((setup.path / "output/tones/model").iterdir())

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from dimflow.cli.config_text import Sources, config_text
-from dimflow.cli.planning import FULL, LARGE, MEDIUM, SMALL, choose_normalization, make_plan
+from dimflow.cli.scaffolding.config_text import Sources, config_text
+from dimflow.cli.scaffolding.planning import FULL, LARGE, MEDIUM, SMALL, choose_normalization, make_plan
 from dimflow.common.errors import InputError
 from dimflow.speech.audio import AudioInfo
 from dimflow.speech.corpus import Utterance

@@ -134,11 +134,12 @@ def test_bad_audio_stops_an_experiment_before_its_training(setup):
         "config/x.py",
         f"""
         from sisyphus import tk
-        from dimflow.recipe.corpora import import_corpora
+        from dimflow.recipe.corpora import HoldOut, import_corpora
         from dimflow.recipe.steps import prepare_data, train_model
 
         def py():
-            corpora = import_corpora("x", train=tk.Path("{listing}"), dev=1, test=tk.Path("{listing}"))
+            listing = tk.Path("{listing}")
+            corpora = import_corpora("x", train=listing, dev=HoldOut(speakers=1), test=listing)
             train_model("x", prepare_data("x", corpora, store_features=False), network={{}}, num_epochs=1)
         """,
     )
@@ -156,11 +157,12 @@ def test_overlap_is_shown_where_the_user_looks(setup):
         "config/x.py",
         f"""
         from sisyphus import tk
-        from dimflow.recipe.corpora import import_corpora
+        from dimflow.recipe.corpora import HoldOut, import_corpora
         from dimflow.recipe.steps import prepare_data
 
         def py():
-            prepare_data("x", import_corpora("x", train=tk.Path("{listing}"), dev=1, test=tk.Path("{listing}")))
+            listing = tk.Path("{listing}")
+            prepare_data("x", import_corpora("x", train=listing, dev=HoldOut(speakers=1), test=listing))
         """,
     )
     assert re.search(r"warning: x: test: \d utterances overlap with train", setup.run().stderr)

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from dimflow.cli.planning import FRAMES_A_SECOND, SPEEDS, Choice, Plan
+from dimflow.cli.scaffolding.planning import FRAMES_A_SECOND, SPEEDS, Choice, Plan
 from dimflow.speech.corpus.statistics import LONG_SECONDS
 from dimflow.speech.normalization import Normalization
 

@@ -5,8 +5,8 @@ import os
 import sys
 import tempfile
 
-from dimflow.cli.config_text import Sources, config_text
-from dimflow.cli.planning import choose_normalization, describe_time, has_speakers, make_plan
+from dimflow.cli.scaffolding.config_text import Sources, config_text
+from dimflow.cli.scaffolding.planning import choose_normalization, describe_time, has_speakers, make_plan
 from dimflow.common.errors import ConfigError, InputError
 from dimflow.speech.corpus import Utterance
 from dimflow.speech.corpus.reading import detect_format, import_corpus

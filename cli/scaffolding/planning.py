@@ -237,7 +237,7 @@ def _schedule(seconds: float, size: Size) -> Choice[Schedule]:
 def _machine(size: Size) -> Choice[Mapping[str, int]] | None:
     if size is SMALL:
         return None
-    how = 'set LOCAL_GPUS in settings.py or, for a cluster, ENGINE = "slurm" and the lines below it (docs/cluster.md).'
+    how = 'set LOCAL_GPUS in settings.py or, for a cluster, ENGINE = "slurm" and the SLURM_ lines below it.'
     if size.conformer:
         return Choice({"cpu": 8, "mem": 32, "time": 72}, f"This needs a GPU: {how} Resources(gpu=4) asks for more.")
     return Choice({"cpu": 8, "mem": 8, "time": 24}, f"This takes hours on a CPU. For a GPU, {how}")

@@ -8,7 +8,7 @@ from pathlib import Path
 from dimflow.common.errors import ConfigError, InputError
 from dimflow.common.files import write_text
 
-TEMPLATES = Path(__file__).with_name("templates")
+TEMPLATES = Path(__file__).parents[1] / "templates"
 _COMMON_FILES = ("settings.py", "config/__init__.py", "recipe/__init__.py")
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 
