@@ -43,6 +43,10 @@ class Checks:
     def passed(self) -> tf.Tensor:
         return tf.logical_not(tf.reduce_any([False, *(tf.reduce_any(flag) for rule, flag in self if rule.fatal)]))
 
+    def of_first(self, count: int) -> "Checks":
+        """Without the rows that only fill up a batch."""
+        return Checks(self.rules, [flag[:count] if flag.shape.rank else flag for flag in self.violations])
+
     def raise_first(self, describe: Callable[[int], str] = "sequence {} of the batch".format) -> None:
         """Log the warnings and raise the first error, if any. `describe` names a sequence from its place."""
         for rule, flag in self:

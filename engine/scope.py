@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from dimflow.engine.dims import Dim
 from dimflow.engine.initializers import Initializer, InitSpec, parse_initializer
+from dimflow.engine.target import is_compiled
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,8 @@ class Scope:
 
     def random_seed(self, purpose: str) -> tf.Tensor:
         """A seed for a stateless op. It follows from the step, so a resumed training draws the same numbers."""
-        return tf.bitwise.bitwise_xor(self.step_seed, tf.constant([_name_hash(self._full_name(purpose)), 0], tf.int64))
+        own = tf.constant([_name_hash(self._full_name(purpose)), 0], tf.int64)
+        return mixed_seed(tf.bitwise.bitwise_xor(self.step_seed, own))
 
     def _full_name(self, name: str) -> str:
         return f"{self.path}/{name}" if self.path else name
@@ -72,6 +74,17 @@ class Scope:
 def seed_for_step(seed: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
     """Another seed for each step of a loop."""
     return seed + tf.cast(index + 1, tf.int64) * tf.constant([0, 2**40], tf.int64)
+
+
+def mixed_seed(seed: tf.Tensor) -> tf.Tensor:
+    """XLA reads a seed as `first | second << 32`, which loses most of two int64. So it gets halves of their hash."""
+    if not is_compiled():
+        return seed
+    value = tf.constant(0, tf.uint64)
+    for word in tf.unstack(tf.bitcast(seed, tf.uint64)):
+        value = (value ^ word) * tf.constant(0x9E3779B97F4A7C15, tf.uint64)
+        value ^= tf.bitwise.right_shift(value, tf.constant(32, tf.uint64))
+    return tf.cast(tf.bitcast(value, tf.uint32), tf.int64)
 
 
 def _name_hash(name: str) -> int:

@@ -7,32 +7,45 @@ All forms of an op give the same results within rounding. They differ in speed, 
   (`CTCLoss`, `EditDistance`, sparse tensors, `numpy_function`) are missing. XLA fuses elementwise ops by itself.
 - `on_gpu()`: the graph runs on a GPU, compiled or not. Launching a kernel or reading a value back costs more there than
   computing on padding does.
+- `real_rows()`: a compiled step's batch is filled up with rows that are no sequences. This is then a bool for each row.
+  `ops.reduce` and `ops.count` leave those rows out, so whatever sums over the batch must use them.
 
-Both are false unless a caller such as the training step says otherwise.
+All are false or None unless a caller such as the training step says otherwise.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any, NamedTuple
 
-_compiled: ContextVar[bool] = ContextVar("compiled", default=False)
-_gpu: ContextVar[bool] = ContextVar("gpu", default=False)
+
+class _Target(NamedTuple):
+    compiled: bool = False
+    gpu: bool = False
+    real_rows: Any = None
+
+
+_PLAIN = _Target()
+_target: ContextVar[_Target] = ContextVar("target", default=_PLAIN)
 
 
 def is_compiled() -> bool:
-    return _compiled.get()
+    return _target.get().compiled
 
 
 def on_gpu() -> bool:
-    return _gpu.get()
+    return _target.get().gpu
+
+
+def real_rows() -> Any:
+    return _target.get().real_rows
 
 
 @contextmanager
-def tracing_for(*, compiled: bool = False, gpu: bool = False) -> Iterator[None]:
+def tracing_for(*, compiled: bool = False, gpu: bool = False, real_rows: Any = None) -> Iterator[None]:
     """Trace gradients within this block too, since they may ask as well."""
-    compiled_token, gpu_token = _compiled.set(compiled), _gpu.set(gpu)
+    token = _target.set(_Target(compiled, gpu, real_rows))
     try:
         yield
     finally:
-        _compiled.reset(compiled_token)
-        _gpu.reset(gpu_token)
+        _target.reset(token)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dimflow.common.errors import ConfigError, describe_unknown
 from dimflow.common.options import require_number
@@ -82,13 +83,17 @@ def by_key(option: str, limit: Limit, dataset: Dataset, keys: Sequence[str]) -> 
     return {key: value for key, value in limits.items() if value}
 
 
-def _cut(dataset: Dataset, keys: Sequence[str], order: Indices, limits: Limits) -> list[Indices]:
-    # How many sequences a batch can hold if it has this one.
-    capacities = np.full(len(order), float(limits.max_seqs or math.inf))
+def capacities(dataset: Dataset, keys: Sequence[str], order: Indices, limits: Limits) -> NDArray[np.float64]:
+    """For each sequence of `order`, how many a batch can hold if it has that one."""
+    most = np.full(len(order), float(limits.max_seqs or math.inf))
     for key, budget in by_key("batch_size", limits.batch_size, dataset, keys).items():
-        capacities = np.minimum(capacities, budget / np.maximum(dataset.streams[key].lengths[order], 1))
+        most = np.minimum(most, budget / np.maximum(dataset.streams[key].lengths[order], 1))
+    return most
+
+
+def _cut(dataset: Dataset, keys: Sequence[str], order: Indices, limits: Limits) -> list[Indices]:
     cuts, count, capacity = [], 0, math.inf
-    for place, own in enumerate(capacities.tolist()):
+    for place, own in enumerate(capacities(dataset, keys, order, limits).tolist()):
         count, capacity = count + 1, min(capacity, own)
         if count > max(capacity, 1):
             cuts.append(place)

@@ -4,14 +4,14 @@ import tensorflow as tf
 
 from dimflow.engine.dims import Dim, automatic_dim
 from dimflow.engine.errors import DimMismatchError
+from dimflow.engine.ops.ctc_lattice import IMPOSSIBLE, LEAST_SCORE, Transitions, full_sum_loss, states_of
 from dimflow.engine.ops.indexing import check_labels, gather
 from dimflow.engine.ops.joining import shift
 from dimflow.engine.ops.reduction import reduce
 from dimflow.engine.ops.rows import Rows
 from dimflow.engine.ops.selection import marked_positions
+from dimflow.engine.target import is_compiled, on_gpu
 from dimflow.engine.tensor import Axis, Tensor, elementwise, forbid
-
-_IMPOSSIBLE = -1e30
 
 
 class _Problem:
@@ -54,6 +54,9 @@ def ctc_loss(
     problem = _Problem(logits, labels, time, classes, label_time, merge_repeats)
     if not skip_impossible:
         problem.demand_alignments()
+    if is_compiled() or on_gpu():  # Only the host has TensorFlow's kernel.
+        frames, counts = (tf.where(problem.impossible, 0, each) for each in (problem.frames, problem.counts))
+        return problem.rows.restore(full_sum_loss(problem.scores, frames, problem.ids, counts, merge_repeats))
     # The kernel refuses a sequence without labels, so such a one gets a dummy label and no frames.
     silent, scores = problem.counts == 0, tf.transpose(problem.scores, [1, 0, 2])
     places = tf.where(tf.concat([silent[:, None], problem.real], axis=1))
@@ -89,27 +92,19 @@ def ctc_forced_alignment(
     """The best class of each frame among the paths that give `labels`, and that path's log probability."""
     problem = _Problem(log_probs, labels, time, classes, label_time, merge_repeats)
     problem.demand_alignments()
-    # The states are the labels, with a blank before each and after the last.
-    blanks = tf.fill(tf.shape(problem.ids), blank % classes.static_size)
-    states = tf.reshape(tf.stack([blanks, problem.ids], axis=2), [problem.rows.count, 2 * tf.shape(blanks)[1]])
-    states = tf.pad(states, [[0, 0], [0, 1]], constant_values=blank % classes.static_size)
-    is_label = tf.range(tf.shape(states)[1]) % 2 == 1
-    may_skip = is_label & (states != _earlier(states, 2, -1)) if merge_repeats else is_label
-    may_stay = tf.ones_like(is_label) if merge_repeats else ~is_label
+    states = states_of(problem.ids, blank % classes.static_size)
+    transitions = Transitions(states, merge_repeats)
 
     def advance(before: tuple[tf.Tensor, tf.Tensor], frame: tuple[tf.Tensor, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
         best, (scores, real) = before[0], frame
-        ways = [
-            tf.where(may_stay, best, _IMPOSSIBLE),
-            _earlier(best, 1),
-            tf.where(may_skip, _earlier(best, 2), _IMPOSSIBLE),
-        ]
+        ways = transitions.ways(best)
         moves = tf.argmax(ways, axis=0, output_type=tf.int32)
         return tf.where(real, tf.reduce_max(ways, axis=0) + scores, best), tf.where(real, moves, 0)
 
-    emissions = tf.transpose(tf.gather(tf.maximum(problem.scores, -1e20), states, axis=2, batch_dims=1), [1, 0, 2])
+    emissions = tf.maximum(tf.gather(problem.scores, states, axis=2, batch_dims=1), LEAST_SCORE)
+    emissions = tf.transpose(emissions, [1, 0, 2])
     real = tf.range(tf.shape(emissions)[0])[:, None, None] < problem.frames[:, None]
-    start = tf.where(tf.range(tf.shape(states)[1]) == 0, tf.zeros_like(emissions[0]), _IMPOSSIBLE)
+    start = tf.where(tf.range(tf.shape(states)[1]) == 0, tf.zeros_like(emissions[0]), IMPOSSIBLE)
     totals, moves = tf.scan(
         advance, (tf.stop_gradient(emissions), real), (tf.stop_gradient(start), tf.zeros_like(states))
     )
@@ -121,10 +116,6 @@ def ctc_forced_alignment(
     path = tf.gather(states, tf.transpose(earlier[1:]), batch_dims=1)
     alignment = problem.rows.restore(path, [log_probs.axis(time)], classes)
     return alignment, reduce(gather(log_probs, classes, alignment), "sum", [time])
-
-
-def _earlier(values: tf.Tensor, steps: int, fill: float = _IMPOSSIBLE) -> tf.Tensor:
-    return tf.pad(values, [[0, 0], [steps, 0]], constant_values=fill)[:, :-steps]
 
 
 def collapse(path: Tensor, time: Dim, *, blank: int | None, merge_repeats: bool = True) -> tuple[Tensor, Dim]:

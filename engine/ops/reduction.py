@@ -9,7 +9,8 @@ from collections.abc import Callable, Sequence
 import tensorflow as tf
 
 from dimflow.common.options import choose
-from dimflow.engine.dims import Dim
+from dimflow.engine import target
+from dimflow.engine.dims import Dim, batch_dim
 from dimflow.engine.errors import DimMismatchError
 from dimflow.engine.tensor import Scalar, Tensor, elementwise, scalar, where
 
@@ -74,7 +75,10 @@ def count(x: Tensor, dims: Sequence[Dim]) -> Tensor:
 
 def _real_positions(x: Tensor, dims: Sequence[Dim]) -> Tensor | None:
     padded = [dim for dim, sizes in x.lengths.items() if dim in dims or set(sizes.dims) & set(dims)]
-    return functools.reduce(operator.and_, [axis.mask() for axis in x.axes(padded)]) if padded else None
+    masks = [axis.mask() for axis in x.axes(padded)]
+    if batch_dim in dims and (rows := target.real_rows()) is not None:
+        masks.append(Tensor(rows, (batch_dim,)))
+    return functools.reduce(operator.and_, masks) if masks else None
 
 
 def _without(x: Tensor, raw: tf.Tensor, dims: Sequence[Dim]) -> Tensor:

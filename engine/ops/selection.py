@@ -9,6 +9,7 @@ from dimflow.engine.ops.indexing import gather
 from dimflow.engine.ops.reduction import cumsum
 from dimflow.engine.ops.reshaping import broadcast, compaction
 from dimflow.engine.ops.rows import Rows
+from dimflow.engine.target import is_compiled
 from dimflow.engine.tensor import Axis, Scalar, Tensor, elementwise, where
 
 
@@ -19,6 +20,8 @@ def marked_positions(mask: Tensor, dim: Dim, new_dim: Dim) -> Tensor:
     rows = Rows([mask], [dim])
     counts, places = compaction(rows.flatten(mask.fill_padding(dim, False), dim))
     axis = Axis.of_lengths(new_dim, rows.restore(counts))
+    if is_compiled():
+        axis = Axis(new_dim, mask.extent(dim), axis.lengths)
     return rows.restore(places[:, : axis.extent], [axis])
 
 

@@ -13,6 +13,7 @@ from dimflow.common.exits import Interrupted
 from dimflow.engine.training.cluster import Cluster
 
 T = TypeVar("T")
+_AMPERE = (8, 0)  # the first GPUs that multiply in bfloat16
 _PEER_ERRORS = (
     tf.errors.UnavailableError,
     tf.errors.AbortedError,
@@ -30,7 +31,10 @@ class Devices:
         self.replicas: int = self.strategy.num_replicas_in_sync
         own = self.replicas // self.workers
         self.own_replicas = range(self.rank * own, (self.rank + 1) * own)
-        self.on_gpu = bool(tf.config.get_visible_devices("GPU"))
+        gpus = tf.config.get_visible_devices("GPU")
+        details = [tf.config.experimental.get_device_details(gpu) for gpu in gpus]
+        self.on_gpu = bool(gpus)
+        self.has_bfloat16 = self.on_gpu and all(each.get("compute_capability", ()) >= _AMPERE for each in details)
         self._add_up = tf.function(lambda values: self.run(lambda _: self.sum(values))[0], autograph=False)
 
     @classmethod
@@ -69,6 +73,12 @@ class Devices:
     @property
     def is_chief(self) -> bool:
         return self.rank == 0
+
+    def name(self, place: int) -> str:
+        """The device of one of this worker's replicas."""
+        if self.replicas > 1:
+            return str(self.strategy.extended.worker_devices[place])
+        return "GPU:0" if self.on_gpu else "CPU:0"
 
     def run(self, function: Callable[[int], T]) -> Sequence[T]:
         """Inside a `tf.function`: call `function` on each of this worker's replicas, with its place among them."""

@@ -10,7 +10,7 @@ from dimflow.engine.extern_data import Batch
 from dimflow.engine.tensor import Tensor
 from dimflow.engine.training.feeding import Part
 from dimflow.engine.training.flat import unflatten
-from dimflow.engine.training.steps import Steps
+from dimflow.engine.training.step import Step
 
 _MAX_LISTED = 10
 
@@ -19,19 +19,19 @@ class NotFiniteError(CheckError):
     """A loss, a gradient or a parameter is NaN or infinite."""
 
 
-def explain_not_finite(steps: Steps, parts: Sequence[Part], step: int, gradient: tf.Tensor, *, training: bool) -> str:
+def explain_not_finite(graph: Step, parts: Sequence[Part], step: int, gradient: tf.Tensor) -> str:
     places: list[str] = []
 
     def examine(batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
-        with steps.running(tf.constant(step, tf.int64)) as (model, _):
-            result = model(batch, with_losses=True, training=training, step=step)
+        with graph.running(tf.constant(step, tf.int64)) as (model, _):
+            result = model(batch, with_losses=True, training=graph.training, step=step)
         found = {f'the input "{key}"': _is_finite(x) for key, x in model.extern_data.bind(batch).items()}
         found |= {f'layer "{name}"': _is_finite(x) for name, x in result.layers.items()}
         found |= {f'the loss of layer "{name}"': tf.math.is_finite(loss.total) for name, loss in result.losses.items()}
         places[:] = [*found, "the L2 penalty"]
         return tf.math.is_finite(result.objective), tf.stack([*found.values(), False])
 
-    traced = tf.function(examine, input_signature=[steps.signature], autograph=False)
+    traced = tf.function(examine, input_signature=[graph.signature], autograph=False)
     rows = [(part, row) for part in parts for row in range(len(part))]
     faults = []
     for part, row in rows:
@@ -44,7 +44,7 @@ def explain_not_finite(steps: Steps, parts: Sequence[Part], step: int, gradient:
         return _listed("the loss is not finite", lines, len(faults))
 
     # A gradient flows from the last layer to the first.
-    gradients = unflatten(gradient, steps.parameters) if training else {}
+    gradients = unflatten(gradient, graph.parameters) if graph.training else {}
     last = next((name for name in reversed(gradients) if not np.isfinite(gradients[name]).all()), None)
     problem = f'the gradient is not finite, first for "{last}"' if last else "the loss or its gradient is not finite"
     lines = [part.describe(row) for part, row in rows[:_MAX_LISTED]]

@@ -1,11 +1,14 @@
 """From a config's datasets to what each step gets."""
 
+import contextvars
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from dimflow.common.errors import InputError
 from dimflow.engine.data.batching import plan_epoch, share_out
@@ -14,10 +17,13 @@ from dimflow.engine.data.custom_pipeline import InputContext, describe_row, run_
 from dimflow.engine.data.dataset import Dataset, Indices
 from dimflow.engine.data.pipeline import check_dataset, read_batches, take_rows
 from dimflow.engine.data.registry import open_dataset
-from dimflow.engine.extern_data import Batch, ExternData
+from dimflow.engine.data.shapes import ROWS, Shapes
+from dimflow.engine.extern_data import Batch, ExternData, size_key
 from dimflow.engine.model import Model
 from dimflow.engine.training.devices import Devices
 from dimflow.engine.training.options import DataOptions
+
+_EVALUATION_SHAPES = 2  # Evaluation is short, so compiling costs it more than padding does.
 
 
 @dataclass(frozen=True)
@@ -28,14 +34,26 @@ class Part:
     dataset: Dataset
     extern_data: ExternData
     indices: Indices | None  # A config's own pipeline does not pass them on.
+    device: str
+    shapes: Shapes
+    _ready: dict[bool, Batch] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return int(next(iter(self.arrays.values())).shape[0])
 
     def take(self, rows: Indices) -> "Part":
-        return replace(
-            self, arrays=take_rows(self.arrays, rows), indices=None if self.indices is None else self.indices[rows]
-        )
+        indices = None if self.indices is None else self.indices[rows]
+        return replace(self, arrays=take_rows(self.arrays, rows), indices=indices, shapes=self.shapes.with_free_rows())
+
+    def inputs(self, *, padded: bool) -> Batch:
+        """The arrays on their device. They are copied there once, which may be ahead of the step."""
+        if not padded and "GPU" not in self.device:
+            return self.arrays
+        if padded not in self._ready:
+            arrays = self.shapes.pad(self.arrays) if padded else self.arrays
+            with tf.device(self.device):
+                self._ready[padded] = {name: tf.identity(values) for name, values in arrays.items()}
+        return self._ready[padded]
 
     def describe(self, row: int) -> str:
         if self.indices is None:
@@ -63,14 +81,43 @@ class Feed:
         check_dataset(dataset, model.extern_data, keys)
         self.name, self._epoch, self._options = name, epoch, options
         self._extern_data, self._keys = model.extern_data, keys
-        self._dataset = dataset.for_epoch(model.seed, epoch)
-        if name == "train":
-            self._dataset = chunked(self._dataset, keys, options.chunking, options.min_chunk_size)
+        self._whole, self._seed = dataset, model.seed
+        self._dataset = self._for_epoch(epoch)
         ordering = options.batching if name == "train" else "sorted"
         self.plan = plan_epoch(self._dataset, keys, options.limits(name), epoch=epoch, default_ordering=ordering)
         self.sequences = self.plan.sequences
         if not self.sequences:
             raise InputError(f"{dataset.name}: no sequence is left for epoch {epoch}: {self.plan.describe_dropped()}")
+
+    def _for_epoch(self, epoch: int) -> Dataset:
+        dataset, options = self._whole.for_epoch(self._seed, epoch), self._options
+        if self.name != "train":
+            return dataset
+        return chunked(dataset, self._keys, options.chunking, options.min_chunk_size)
+
+    def shapes(self, replicas: int) -> Shapes:
+        """They are the same in each epoch, even where augmentation changes the lengths."""
+        if self._options.dataset_pipeline:
+            return Shapes()
+        count = self._options.max_batch_shapes
+        count = count if self.name == "train" else min(count, _EVALUATION_SHAPES)
+        limits = self._options.limits(self.name)
+        return Shapes.plan(self._for_epoch(1), self._keys, limits, count=count, replicas=replicas)
+
+    def describe_shapes(self, replicas: int) -> str:
+        """What padding to fixed shapes makes of the planned batches."""
+        shapes, used, padded, real = self.shapes(replicas), set(), 0, 0
+        if not shapes.planned:
+            return f"{self.name}: batches are padded to rounded sizes, and each new shape is compiled"
+        lengths = {size_key(key): self._dataset.streams[key].lengths for key in self._keys}
+        for batch in self.plan.batches:
+            needed = {name: int(each[batch].max()) for name, each in lengths.items()}
+            shape = shapes.fit({ROWS: -(-len(batch) // replicas), **needed})
+            used.add(tuple(shape.values()))
+            padded += replicas * shape[ROWS] * shape[shapes.main]
+            real += int(lengths[shapes.main][batch].sum())
+        count = f"{len(used)} shape{'s' * (len(used) > 1)}"
+        return f"{self.name}: compiled for {count}, with {1 - real / padded:.1%} padding"
 
     def summary(self) -> str:
         batches = f"{len(self.plan.batches):,} batches, {self.plan.padding:.1%} padding"
@@ -81,22 +128,25 @@ class Feed:
         piped = self._options.dataset_pipeline  # Then the number of batches is not known.
         return min(sequences / self.sequences if piped else batches / len(self.plan.batches), 1)
 
-    def inputs(self, devices: Devices, skip: int = 0) -> Iterator[StepInput]:
+    def inputs(self, devices: Devices, skip: int = 0, *, padded: bool = False) -> Iterator[StepInput]:
         """The steps after the first `skip` sequences, which still holds if the batch size has changed since."""
-        return self._piped(devices, skip) if self._options.dataset_pipeline else self._planned(devices, skip)
+        shapes = self.shapes(devices.replicas) if padded else Shapes()
+        steps = (self._piped if self._options.dataset_pipeline else self._planned)(devices, skip, shapes)
+        return _sent_ahead(steps, padded) if padded or devices.on_gpu else steps
 
-    def _planned(self, devices: Devices, skip: int) -> Iterator[StepInput]:
+    def _planned(self, devices: Devices, skip: int, shapes: Shapes) -> Iterator[StepInput]:
         batches, weights, own = self.plan.after(skip), [], []
         for batch in batches:
             rows, weight = share_out(len(batch), devices.replicas)
             own += [batch[rows[replica]] for replica in devices.own_replicas]
             weights.append(weight)
         read = read_batches(self._dataset, self._extern_data, self._keys, own)
-        parts = (Part(arrays, self._dataset, self._extern_data, indices) for indices, arrays in read)
+        names = itertools.cycle(map(devices.name, range(len(devices.own_replicas))))
+        parts = (Part(arrays, self._dataset, self._extern_data, each, next(names), shapes) for each, arrays in read)
         for batch, weight in zip(batches, weights, strict=True):
             yield StepInput(list(itertools.islice(parts, len(devices.own_replicas))), weight, len(batch))
 
-    def _piped(self, devices: Devices, skip: int) -> Iterator[StepInput]:
+    def _piped(self, devices: Devices, skip: int, shapes: Shapes) -> Iterator[StepInput]:
         """Nothing says what a config's own pipeline needs for a batch, so it runs from the start, on each worker."""
         pipeline: Any = self._options.dataset_pipeline
         batches = run_pipeline(
@@ -110,12 +160,30 @@ class Feed:
             max_seqs=max(self._options.max_seqs, 0),
         )
         for arrays in batches:
-            whole = Part(arrays, self._dataset, self._extern_data, None)
+            whole = Part(arrays, self._dataset, self._extern_data, None, devices.name(0), shapes)
             if (skip := skip - len(whole)) >= 0:
                 continue
             rows, weight = share_out(len(whole), devices.replicas)
             parts = [whole.take(rows[replica]) for replica in devices.own_replicas] if devices.replicas > 1 else [whole]
+            parts = [replace(part, device=devices.name(place)) for place, part in enumerate(parts)]
             yield StepInput(parts, weight, len(whole))
+
+
+def _sent_ahead(steps: Iterator[StepInput], padded: bool) -> Iterator[StepInput]:
+    """Pad the next step's arrays and copy them to their devices while this one runs."""
+
+    def prepare() -> StepInput | None:
+        step = next(steps, None)
+        for part in step.parts if step else ():
+            part.inputs(padded=padded)
+        return step
+
+    context = contextvars.copy_context()
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(context.run, prepare)
+        while step := coming.result():
+            coming = thread.submit(context.run, prepare)
+            yield step
 
 
 def _default_pipeline(context: InputContext) -> Any:

@@ -2,7 +2,8 @@
 
 import fnmatch
 import hashlib
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,7 +20,8 @@ from dimflow.engine.training.devices import Devices
 from dimflow.engine.training.diagnosis import NotFiniteError, explain_not_finite
 from dimflow.engine.training.feeding import Part, StepInput
 from dimflow.engine.training.options import UpdateOptions
-from dimflow.engine.training.steps import Factors, Steps
+from dimflow.engine.training.step import Factors, Faults
+from dimflow.engine.training.steps import Steps
 from dimflow.engine.training.updates import Updates
 
 _FIRST_LOSS_SCALE, _MIN_LOSS_SCALE, _STEPS_TO_DOUBLE_LOSS_SCALE = 2.0**10, 2.0**-14, 2000
@@ -62,26 +64,31 @@ def build_for_training(model: Model, options: UpdateOptions) -> tuple[Blueprint,
 
 
 class Learner:
-    def __init__(self, model: Model, options: UpdateOptions, devices: Devices) -> None:
+    def __init__(
+        self, model: Model, options: UpdateOptions, devices: Devices, warn: Callable[[str], None] = logging.warning
+    ) -> None:
         self.model, self.options, self._devices = model, options, devices
         with devices.strategy.scope():
             self.blueprint, frozen = build_for_training(model, options)
-        self.steps = Steps(model, self.blueprint, frozen, options, devices)
-        self._updates = Updates(self.steps.parameters, self.steps.statistics, options, devices, model.seed)
+        self.steps = Steps(model, self.blueprint, frozen, options, devices, warn)
+        graph = self.steps.get(training=True)
+        self._updates = Updates(graph.parameters, graph.statistics, options, devices, model.seed)
         self._counters = _Counters()
         self._pending: tf.Tensor | None = None  # the sum of the gradients since the last update
-        shapes = {name: variable.shape.as_list() for name, variable in self.steps.parameters.items()}
+        shapes = {name: variable.shape.as_list() for name, variable in graph.parameters.items()}
         self._layout = hashlib.sha256(repr([shapes, list(self._updates.slots)]).encode()).hexdigest().encode()
 
     def train(self, batch: StepInput, step: int, rate: float) -> Outcome:
         """A batch that is not finite changes nothing. That is an error, unless the options let it pass."""
         outcome = self._gradient(batch, step)
+        graph = self.steps.get(training=True)
+        self._updates.compiled = graph.compiled
         if outcome.finite:
             self._pending = outcome.gradient if self._pending is None else self._pending + outcome.gradient
-            if self.steps.statistics:
+            if graph.statistics:
                 self._updates.set_statistics(outcome.statistics)
         elif self.options.stop_on_nonfinite_train_score:
-            raise NotFiniteError(explain_not_finite(self.steps, batch.parts, step, outcome.gradient, training=True))
+            raise NotFiniteError(explain_not_finite(graph, batch.parts, step, outcome.gradient))
         if (step + 1) % (self.options.accum_grad_multiple_step or 1) == 0 and self._pending is not None:
             self._counters.updates += 1
             self._updates.apply(self._pending, np.float32(rate), np.int64(step), np.int64(self._counters.updates))
@@ -91,7 +98,7 @@ class Learner:
     def evaluate(self, batch: StepInput, step: int) -> Outcome:
         outcome = self._run(batch.parts, step, Factors(batch.weight), training=False)
         if not outcome.finite and self.options.stop_on_nonfinite_train_score:
-            raise NotFiniteError(explain_not_finite(self.steps, batch.parts, step, outcome.gradient, training=False))
+            raise NotFiniteError(explain_not_finite(self.steps.get(False), batch.parts, step, outcome.gradient))
         return outcome
 
     def _gradient(self, batch: StepInput, step: int) -> Outcome:
@@ -116,9 +123,8 @@ class Learner:
         losses = self.blueprint.result.losses
         known = np.full(len(losses), -1) if counts is None else counts
         try:
-            result = (self.steps.train if training else self.steps.evaluate)(
-                [part.arrays for part in parts], np.int64(step), np.array(factors, np.float32), known.astype(np.float32)
-            )
+            shared = np.int64(step), np.array(factors, np.float32), known.astype(np.float32)
+            result = self.steps.run(training, parts, *shared)
         except tf.errors.ResourceExhaustedError:
             result = None  # The exception must go before the next attempt, since it holds on to memory.
         if result is None:
@@ -128,15 +134,17 @@ class Learner:
             factors = factors._replace(share=factors.share / 2)
             return _joined(*(self._run(half, step, factors, training=training, counts=counts) for half in halves))
 
-        failed, not_finite = result.faults.numpy()
-        for part, flags in zip(parts, result.checks, strict=True):
-            flags.raise_first(part.describe)
-        if failed:
+        report = result.report.numpy().astype(float)  # This is the one time that a good step waits for the device.
+        faults = Faults(*report[-1])
+        if faults.warning or faults.failed_check:
+            for part, flags in zip(parts, result.checks, strict=True):
+                flags.of_first(len(part)).raise_first(part.describe)
+        if faults.failed_check:
             raise CheckError("another worker has a bad sequence, which its log names")
         declared = self.blueprint.result.emissions
         emissions = {layer: Emission(declared[layer].options, tensors) for layer, tensors in result.emissions.items()}
         emitted = [(parts[0], emissions)] if emissions else []
-        return Outcome(result.losses.numpy().astype(float), not not_finite, result.gradient, result.statistics, emitted)
+        return Outcome(report[:-1], not faults.not_finite, result.gradient, result.statistics, emitted)
 
     def _halves(self, parts: Sequence[Part]) -> list[list[Part]]:
         if self._devices.workers > 1:
@@ -168,12 +176,13 @@ class Learner:
     def scores(self, dataset_name: str, sums: NDArray[np.float64]) -> dict[str, float]:
         """Under RETURNN's names, which have the layer's name only where there are several."""
         scores, losses = {}, self.blueprint.result.losses
+        left_out = self.steps.get(training=True).left_out if dataset_name == "train" else ()
         rows: Mapping[str, Any] = dict(zip(losses, sums, strict=True))
         for kind, column, layers in (
             ("score", 0, [name for name, loss in losses.items() if not loss.only_errors]),
             ("error", 2, [name for name, loss in losses.items() if loss.errors is not None]),
         ):
-            for layer in layers:
+            for layer in (layer for layer in layers if layer not in left_out):
                 name = f"{dataset_name}_{kind}" + f"_{layer}" * (len(layers) > 1)
                 scores[name] = float(rows[layer][column] / (rows[layer][1] or 1))
         return scores

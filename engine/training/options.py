@@ -43,9 +43,11 @@ class DataOptions(Keys):
     chunking: Any = 0
     min_chunk_size: Limit = None
     dataset_pipeline: Callable[..., Any] | bool = False
+    max_batch_shapes: int = 8  # for which a compiled step is planned
 
     def __post_init__(self) -> None:
         self._require(-1, "max_seqs", whole=True)
+        self._require(1, "max_batch_shapes", whole=True)
         if not self.batch_size and self.max_seqs < 1 and not self.dataset_pipeline:
             raise ConfigError("limit the batches with batch_size (padded frames), max_seqs or both")
 
@@ -82,7 +84,22 @@ class UpdateOptions(Keys):
     gradient_nan_inf_filter: bool = False
     stop_on_nonfinite_train_score: bool = True
     mixed_precision: str | None = None
+    jit_compile: bool | None = None  # None is on a GPU, as far as the network allows.
+    batch_norm_across_devices: bool = True
     frozen_parameters: Sequence[str] = ()  # patterns such as "encoder/*"
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        """A dict of layers computes in float32 as it does in RETURNN, unless its config says otherwise."""
+        if config.get("mixed_precision") is None and callable(config.get("network")):
+            config = {**config, "mixed_precision": "auto"}
+        return super().from_config(config)
+
+    def precision(self, has_bfloat16: bool) -> str:
+        """The type in which products are computed."""
+        if self.mixed_precision == "auto":
+            return "bfloat16" if has_bfloat16 else "float32"
+        return self.mixed_precision or "float32"
 
     def __post_init__(self) -> None:
         self._require(
@@ -90,7 +107,10 @@ class UpdateOptions(Keys):
         )
         self._require(0, "accum_grad_multiple_step", whole=True)
         if self.mixed_precision:
-            choose("mixed_precision", self.mixed_precision, dict.fromkeys(("bfloat16", "float16")))
+            choose("mixed_precision", self.mixed_precision, dict.fromkeys(("auto", "bfloat16", "float16", "float32")))
+        for name in ("jit_compile", "batch_norm_across_devices"):
+            if getattr(self, name) not in (None, True, False):
+                raise ConfigError(f"{name} is True or False, not {getattr(self, name)!r}")
         if isinstance(self.frozen_parameters, str):
             raise ConfigError(f'frozen_parameters is a list of patterns: write ["{self.frozen_parameters}"]')
 

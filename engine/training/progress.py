@@ -22,6 +22,7 @@ class Progress:
     batches: int = 0
     sequences: int = 0
     seconds: float = 0.0
+    waited: float = 0.0  # those of the seconds in which the next batch was not ready
     losses: list[list[float]] = field(default_factory=list)  # the sums behind the scores
     skipped: int = 0  # batches that were not finite
 

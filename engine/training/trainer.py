@@ -3,7 +3,7 @@
 import os
 import signal
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import nullcontext
 from typing import Any
 
@@ -23,7 +23,7 @@ from dimflow.engine.training import starting
 from dimflow.engine.training.check import check_dumps, try_options
 from dimflow.engine.training.devices import Devices
 from dimflow.engine.training.diagnosis import NotFiniteError
-from dimflow.engine.training.feeding import Feed, OpenDatasets, same
+from dimflow.engine.training.feeding import Feed, OpenDatasets, StepInput, same
 from dimflow.engine.training.history import EpochData, write_history
 from dimflow.engine.training.learner import Learner, Outcome
 from dimflow.engine.training.options import DataOptions, RateOptions, RunOptions, UpdateOptions, keys_of
@@ -103,7 +103,8 @@ class Trainer:
         """Make the learner of a stage, and start it from the `values` of `source`."""
         try_options(config)
         self._built_for = _graph_keys(config)
-        self.learner = Learner(Model.from_config(config), UpdateOptions.from_config(config), self.devices)
+        options = UpdateOptions.from_config(config)
+        self.learner = Learner(Model.from_config(config), options, self.devices, self._reporter.warn)
         variables = self.model.variables
         if source is None:
             starting.import_parameters(variables, self.options)
@@ -114,7 +115,10 @@ class Trainer:
         self.learner.restore_optimizer(values)
         count = sum(variable.shape.num_elements() for variable in variables.values())
         replicas = self.devices.replicas
-        self._reporter.say(f"training {count:,} parameters on {replicas} device{'s' * (replicas > 1)}")
+        precision = self.learner.steps.get(training=True).precision
+        self._reporter.say(f"training {count:,} parameters on {replicas} device{'s' * (replicas > 1)} in {precision}")
+        if options.mixed_precision is None and self.devices.has_bfloat16:
+            self._reporter.say('this GPU can also multiply in bfloat16, if the config sets mixed_precision = "auto"')
         for name, plan in self.learner.blueprint.result.plans.items():
             counts = ", ".join(f"{len(layers)} {place}" for place, layers in vars(plan).items())
             self._reporter.say(f'layers of the loop "{name}": {counts}')
@@ -134,6 +138,8 @@ class Trainer:
         )
         for feed in (train, *(feed for feed in others if feed.plan.dropped)):
             self._reporter.say(feed.summary())
+        if self.learner.steps.is_compiled(training=True):
+            self._reporter.say(train.describe_shapes(self.devices.replicas))
 
         rates = RateOptions.from_config(config)
         rate = self._epoch_rate(rates)
@@ -160,7 +166,8 @@ class Trainer:
         started, splits = time.perf_counter() - progress.seconds, 0
         title = f"train {progress.epoch}/{self.options.num_epochs}"
         with reporter.bar(title, progress.sequences, feed.sequences) as show:
-            for batch in feed.inputs(self.devices, skip=progress.sequences):
+            padded = self.learner.steps.is_compiled(training=True)
+            for batch in self._timed(feed.inputs(self.devices, skip=progress.sequences, padded=padded)):
                 epochs_done = progress.epoch - 1 + feed.share_done(progress.batches, progress.sequences)
                 rate = epoch_rate * schedule(epochs_done / self.options.num_epochs)
                 if rates.dynamic_learning_rate:
@@ -187,10 +194,18 @@ class Trainer:
         if not progress.losses:
             raise InputError(f"epoch {progress.epoch} had no batch to learn from")
 
+    def _timed(self, batches: Iterator[StepInput]) -> Iterator[StepInput]:
+        asked = time.perf_counter()
+        for batch in batches:
+            self.progress.waited += time.perf_counter() - asked
+            yield batch
+            asked = time.perf_counter()
+
     def _evaluate(self, feed: Feed, train: Feed, dumps: Dumps) -> dict[str, float]:
         sums, done = np.zeros_like(self.progress.losses), 0
         with self._reporter.bar(feed.name, 0, feed.sequences) as show:
-            for number, batch in enumerate(feed.inputs(self.devices)):
+            padded = self.learner.steps.is_compiled(training=False)
+            for number, batch in enumerate(feed.inputs(self.devices, padded=padded)):
                 try:
                     outcome = self.learner.evaluate(batch, self.progress.step)
                 except CheckError as error:
@@ -236,9 +251,8 @@ class Trainer:
         self._requests.note_save()
         self._reporter.record("epoch", done.epoch, scores | {"learning_rate": rate})
         self._reporter.flush()
-        self._reporter.say(
-            f"epoch {done.epoch}", *(f"{name} {value:.4f}" for name, value in scores.items()), f"{done.seconds:.1f}s"
-        )
+        times = f"input_wait {done.waited / done.seconds:.1%} {done.seconds:.1f}s"
+        self._reporter.say(f"epoch {done.epoch}", *(f"{name} {value:.4f}" for name, value in scores.items()), times)
 
     def _save(self, prefix: str) -> None:
         for name, variable in self.model.variables.items():

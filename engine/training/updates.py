@@ -5,6 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from dimflow.engine.scope import mixed_seed
+from dimflow.engine.target import tracing_for
 from dimflow.engine.training.devices import Devices
 from dimflow.engine.training.flat import flatten, unflatten
 from dimflow.engine.training.optimizers import make_optimizer
@@ -21,11 +23,10 @@ class Updates:
         options: UpdateOptions,
         devices: Devices,
         seed: int,
-        *,
-        compiled: bool = False,
     ) -> None:
         self._parameters, self._statistics, self._options = parameters, statistics, options
-        self._devices, self._seed, self._compiled = devices, seed, compiled
+        self._devices, self._seed = devices, seed
+        self.compiled = False  # This can be set until the first update.
         self._optimizer = make_optimizer(options)
         size = sum(variable.shape.num_elements() for variable in parameters.values())
         with devices.strategy.scope():
@@ -39,7 +40,7 @@ class Updates:
     def _on_each_replica(self, function: Callable[..., None], *signature: tf.TensorSpec) -> Any:
         def everywhere(*arguments: tf.Tensor) -> None:
             def on_replica(place: int) -> None:
-                own = tf.function(function, jit_compile=True, autograph=False) if self._compiled else function
+                own = tf.function(function, jit_compile=True, autograph=False) if self.compiled else function
                 own(*arguments)
 
             self._devices.run(on_replica)
@@ -60,7 +61,8 @@ class Updates:
     def _conditioned(self, gradient: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
         options = self._options
         if deviation := float(options.gradient_noise):
-            seed = tf.stack([tf.constant(self._seed ^ _NOISE_SEED, tf.int64), step])
+            with tracing_for(compiled=self.compiled):
+                seed = mixed_seed(tf.stack([tf.constant(self._seed ^ _NOISE_SEED, tf.int64), step]))
             gradient += tf.random.stateless_truncated_normal(gradient.shape, seed, stddev=deviation)
         if limit := options.gradient_clip:
             gradient = tf.clip_by_value(gradient, -limit, limit)

@@ -55,7 +55,8 @@ def by_tensorflow(optimizer):
 @pytest.mark.parametrize("compiled", [False, True])
 def test_an_optimizer_takes_the_right_steps(config, expected, compiled):
     x = tf.Variable(START, dtype=tf.float32)
-    updates = Updates({"x": x}, {}, UpdateOptions.from_config(config), Devices(), 0, compiled=compiled)
+    updates = Updates({"x": x}, {}, UpdateOptions.from_config(config), Devices(), 0)
+    updates.compiled = compiled
     for count in range(1, 6):
         updates.apply(tf.reshape(tf.sin(x), [-1]), RATE, count, count)
     np.testing.assert_allclose(x, expected(), atol=2e-5)

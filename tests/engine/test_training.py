@@ -53,7 +53,7 @@ def test_the_trained_model_recognises_its_data(trained):
 
 def test_one_trace_serves_all_lengths_and_a_smaller_last_batch(trained):
     assert trained[0].progress.step == 6 * 6  # 21 sequences make five batches of four and one of one.
-    assert trained[0].learner.steps.train.experimental_get_tracing_count() == 1
+    assert trained[0].learner.steps.get(training=True).run.experimental_get_tracing_count() == 1
 
 
 def test_checkpoints_use_returnns_names(trained):
@@ -91,7 +91,7 @@ def test_an_epoch_logs_its_padding_and_what_was_dropped(tmp_path, capsys):
         rf'{lengths.count(1)} dropped by min_seq_length 4 of "data"',
         data,
     )
-    assert re.fullmatch(r"epoch 1 train_score \d\.\d{4} .*\d\.\ds", epoch)
+    assert re.fullmatch(r"epoch 1 train_score \d\.\d{4} .* input_wait \d+\.\d% \d+\.\ds", epoch)
 
 
 def test_accumulated_gradients_are_summed(tmp_path):
