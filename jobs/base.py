@@ -1,20 +1,22 @@
 """What all of dimflow's jobs have in common."""
 
+import functools
 import inspect
 import os
 import socket
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from sisyphus import Job, Task, gs
+from sisyphus import Job, Task, gs, tk
 from sisyphus.delayed_ops import DelayedBase
 
 from dimflow.common.errors import ConfigError, DimflowError
 from dimflow.common.files import write_text
 from dimflow.engine.runtime import start_tensorflow
 from dimflow.jobs.hashing import without_defaults
+from dimflow.workflow.runs import recording_run
 from dimflow.workflow.workspace import JobFolder
 
 
@@ -40,6 +42,24 @@ class Resources:
 
 ONE_CORE = Resources()
 _MAIN_TASKS = ("run", "run_shard")
+_RECORDED_TASKS = ("check", *_MAIN_TASKS, "merge")
+
+
+def _recorded(method: Callable[..., None]) -> Callable[..., None]:
+    """In a worker, note the run for the job's provenance. A task that calls another's method counts once."""
+
+    @functools.wraps(method)
+    def task(job: "DimflowJob", *args: Any, **kwargs: Any) -> None:
+        if job._is_recording or not tk.running_in_worker():
+            return method(job, *args, **kwargs)
+        job._is_recording = True
+        try:
+            with recording_run(job._folder(), method.__name__):
+                return method(job, *args, **kwargs)
+        finally:
+            job._is_recording = False
+
+    return task
 
 
 class DimflowJob(Job):
@@ -52,6 +72,13 @@ class DimflowJob(Job):
     unhashed: ClassVar[tuple[str, ...]] = ("resources",)  # These change the cost of a run, never its result.
     resources: Resources | None = None  # None makes it a mini task, which runs beside the manager.
     prefers_gpu: ClassVar[bool] = False  # The settings then give it one where there are any, even if it asks for none.
+    _is_recording = False
+
+    def __init_subclass__(cls) -> None:
+        """Sisyphus has no hook around a task, so each class's own methods get one."""
+        super().__init_subclass__()
+        for name in vars(cls).keys() & _RECORDED_TASKS:
+            setattr(cls, name, _recorded(vars(cls)[name]))
 
     @classmethod
     def hash(cls, parsed_args: dict[str, Any]) -> str:
@@ -74,12 +101,15 @@ class DimflowJob(Job):
         wish = {"gpu_if_any": True} if self.prefers_gpu else {}
         return Task(name, resume=name, args=args, rqmt=self.resources.as_rqmt() | wish)
 
+    def _folder(self) -> JobFolder:
+        return JobFolder(os.path.join(gs.BASE_DIR, self._sis_path()))
+
     def check(self) -> None:
         """Override this to find mistakes in a mini task, before `run` has waited for hours in a queue."""
 
     def granted(self) -> Resources:
         """What the running task was given, which settings, `update_rqmt` or a retry may have changed."""
-        folder = JobFolder(os.path.join(gs.BASE_DIR, self._sis_path()))
+        folder = self._folder()
         rqmt = next((history[-1] for task in _MAIN_TASKS for history in folder.submissions(task).values()), {})
         changes: dict[str, Any] = {name: rqmt[name] for name in ("cpu", "gpu", "mem", "time") if name in rqmt}
         if "multi_node_slots" in rqmt:

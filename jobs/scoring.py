@@ -1,7 +1,6 @@
-"""Scoring, significance, and the table of an experiment's results."""
+"""Scoring and significance."""
 
 import dataclasses
-from collections.abc import Sequence
 
 from sisyphus import tk
 
@@ -11,7 +10,6 @@ from dimflow.speech.corpus import read_corpus
 from dimflow.speech.hypotheses import read_hypotheses
 from dimflow.speech.scoring import report
 from dimflow.speech.scoring.files import score_files
-from dimflow.speech.scoring.table import format_csv, result_row
 from dimflow.speech.scoring.transcript import Rules
 from dimflow.speech.scoring.wer import DEFAULT_RULES, ErrorCounts, Sentence, align_all, format_alignment
 
@@ -22,8 +20,8 @@ class ScoringJob(DimflowJob):
     `out_report` is JSON with the interval, speakers, confusion pairs and utterances; `out_summary` is its text.
     """
 
-    def __init__(self, rules: Rules) -> None:
-        self.rules = rules
+    def __init__(self, reference: tk.Path, rules: Rules) -> None:
+        self.reference, self.rules = reference, rules
         self.out_wer = self.output_var("wer")
         self.out_cer = self.output_var("cer")
         self.out_counts = self.output_var("counts")
@@ -56,11 +54,11 @@ class ScoreJob(ScoringJob):
     """Score the hypotheses of a search against its corpus, as sclite would."""
 
     def __init__(self, *, corpus: tk.Path, hypotheses: tk.Path, rules: Rules = DEFAULT_RULES) -> None:
-        super().__init__(rules)
-        self.corpus, self.hypotheses = corpus, hypotheses
+        super().__init__(corpus, rules)
+        self.hypotheses = hypotheses
 
     def align(self, rules: Rules) -> tuple[list[Sentence], list[str]]:
-        corpus = read_corpus(self.corpus.get_path())
+        corpus = read_corpus(self.reference.get_path())
         pairs = align_all({each.id: each.text for each in corpus}, read_hypotheses(self.hypotheses.get_path()), rules)
         return [Sentence(each.id, each.speaker, pairs[each.id]) for each in corpus], []
 
@@ -71,8 +69,8 @@ class ScoreFilesJob(ScoringJob):
     def __init__(
         self, *, reference: tk.Path, hypothesis: tk.Path, rules: Rules = DEFAULT_RULES, sort: bool = False
     ) -> None:
-        super().__init__(rules)
-        self.reference, self.hypothesis, self.sort = reference, hypothesis, sort
+        super().__init__(reference, rules)
+        self.hypothesis, self.sort = hypothesis, sort
 
     def align(self, rules: Rules) -> tuple[list[Sentence], list[str]]:
         return score_files(self.reference.get_path(), self.hypothesis.get_path(), rules, sort=self.sort)
@@ -94,15 +92,3 @@ class CompareJob(DimflowJob):
         self.out_p_value.set(comparison.p_value)
         self.out_comparison.set(dataclasses.asdict(comparison))
         write_text(self.out_summary.get_path(), report.format_comparison(comparison))
-
-
-class ResultsTableJob(DimflowJob):
-    """Write a CSV row for each pair of a set's name and the `out_counts` of its `ScoreJob`."""
-
-    def __init__(self, *, experiment: str, counts: Sequence[tuple[str, tk.Variable]]) -> None:
-        self.experiment, self.counts = experiment, counts
-        self.out_csv = self.output_path("results.csv")
-
-    def run(self) -> None:
-        rows = [result_row(self.experiment, name, ErrorCounts(**counts.get())) for name, counts in self.counts]
-        write_text(self.out_csv.get_path(), format_csv(rows))

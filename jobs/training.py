@@ -14,6 +14,7 @@ from dimflow.engine.config.keys import near_misses
 from dimflow.engine.training.options import CONFIG_KEYS
 from dimflow.engine.training.store import Store
 from dimflow.jobs.base import DimflowJob, Resources, resolved
+from dimflow.jobs.training_status import StatusWriter, describe_status
 
 TRAINING_RESOURCES = Resources(cpu=2, mem=4, time=4)
 _KEYS_OF_THE_JOB = ("num_epochs", "model", "learning_rate_file")
@@ -68,12 +69,26 @@ class TrainJob(DimflowJob):
         self.out_learning_rates = self.output_path("learning_rates")
         self.out_checkpoints = {n: Checkpoint(self.output_path(f"models/epoch.{n:03d}.index")) for n in epochs}
 
+    @classmethod
+    def hash(cls, parsed_args: dict[str, Any]) -> str:
+        """Neither the order of `keep_epochs` counts, nor whether it names the last epoch."""
+        earlier = sorted({*parsed_args["keep_epochs"]} - {parsed_args["num_epochs"]})
+        return super().hash(parsed_args | {"keep_epochs": earlier})
+
     def path_available(self, path: Any) -> bool:
         """A checkpoint's index is written last, so it is whole when that exists."""
         return super().path_available(path) or (path.path.endswith(".index") and os.path.exists(path.get_path()))
 
     def completed_fraction(self) -> float:
         return max((each.epochs_done for each in Store(self._model).saved()), default=0) / self.num_epochs
+
+    def info(self) -> str | None:
+        """As in "epoch 3/24, loss 0.412, 1 min 20 s left"."""
+        return describe_status(self._status_file, self.num_epochs)
+
+    @property
+    def _status_file(self) -> str:
+        return os.path.join(self._folder().work, "status.json")
 
     @property
     def _model(self) -> str:
@@ -105,7 +120,10 @@ class TrainJob(DimflowJob):
         count = granted.gpu if on_gpus or (granted.gpu and not cluster) else 1
         devices = Devices.start("gpu" if on_gpus else "cpu", count, cluster)
         with self._whole_config() as config:
-            Trainer(config, keep_epochs=self.out_checkpoints.keys(), devices=devices).train()
+            trainer = Trainer(config, keep_epochs=self.out_checkpoints.keys(), devices=devices)
+            if devices.is_chief:
+                trainer.on_step = StatusWriter(self._status_file, self.num_epochs)
+            trainer.train()
 
     @contextmanager
     def _whole_config(self) -> Iterator[dict[str, Any]]:

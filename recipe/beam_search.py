@@ -9,8 +9,9 @@ from sisyphus import tk
 from dimflow.jobs.base import ONE_CORE, Resources
 from dimflow.jobs.beam_search import BeamSearchJob
 from dimflow.jobs.scoring import ScoreJob
+from dimflow.jobs.wer_by_epoch import BeamDecoding
 from dimflow.recipe.export import export_model
-from dimflow.recipe.steps import Data, TrainedModel, score_and_report
+from dimflow.recipe.steps import Data, TrainedModel, score_and_report, wer_by_epoch
 
 
 def recognize_with_beam(
@@ -24,9 +25,8 @@ def recognize_with_beam(
     resources: Resources = ONE_CORE,
 ) -> dict[str, ScoreJob]:
     """Search and score dev and test. The beam size takes the place of the network's own, so the model is kept."""
-    model = dataclasses.replace(
-        model, config={**model.config, "network": _with_beam_size(model.config["network"], beam_size)}
-    )
+    network = _with_beam_size(model.config["network"], beam_size)
+    model = dataclasses.replace(model, config={**model.config, "network": network})
     if export:
         export_model(name, model, data, search="beam", resources=resources)
     hypotheses = {}
@@ -41,7 +41,9 @@ def recognize_with_beam(
         ).add_alias(f"{name}/search/{part}")
         tk.register_output(f"{name}/{part}.n_best.py", search.out_n_best)
         hypotheses[part] = search.out_hypotheses
-    return score_and_report(name, data.corpora, hypotheses)
+    decoding = BeamDecoding(units=data.units["classes"].out_units)
+    by_epoch = wer_by_epoch(name, model, data, decoding, resources=resources)
+    return score_and_report(name, data.corpora, hypotheses, by_epoch=by_epoch)
 
 
 def _with_beam_size(value: Any, size: int) -> Any:

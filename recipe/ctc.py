@@ -1,7 +1,7 @@
 """CTC systems: searched greedily, or with a lexicon and an n-gram model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sisyphus import tk
 
@@ -12,6 +12,7 @@ from dimflow.jobs.inference import ForwardJob, LabelPriorJob
 from dimflow.jobs.scoring import ScoreJob
 from dimflow.jobs.training import TRAINING_RESOURCES, TrainJob
 from dimflow.jobs.units import UnitsJob
+from dimflow.jobs.wer_by_epoch import GraphDecoding, GreedyDecoding
 from dimflow.recipe.corpora import Corpora
 from dimflow.recipe.export import export_model
 from dimflow.recipe.steps import (
@@ -23,6 +24,7 @@ from dimflow.recipe.steps import (
     prepare_data,
     score_and_report,
     train_model,
+    wer_by_epoch,
 )
 from dimflow.speech.augmentation import SpecAugment
 from dimflow.speech.decoding.search import Scales
@@ -55,6 +57,7 @@ def ctc_experiment(
     max_seqs: int = 8,
     seed: int = 42,
     average_last: int = 1,
+    wer_points: int = 5,
     extra_config: Options | None = None,
     lm: tk.Path | None = None,
     blank_penalty: float = 0.0,
@@ -85,6 +88,7 @@ def ctc_experiment(
         max_seqs=max_seqs,
         seed=seed,
         average_last=average_last,
+        wer_points=wer_points,
         extra_config=extra_config,
         resources=train_resources,
     )
@@ -125,7 +129,9 @@ def recognize_greedily(
             resources=resources,
         )
         hypotheses[part] = search.add_alias(f"{name}/search/{part}").out_hypotheses
-    return score_and_report(name, data.corpora, hypotheses)
+    decoding = GreedyDecoding(units=data.units[target].out_units, layer=layer, blank_penalty=blank_penalty)
+    by_epoch = wer_by_epoch(name, model, data, decoding, resources=resources)
+    return score_and_report(name, data.corpora, hypotheses, by_epoch=by_epoch)
 
 
 def recognize_with_lm(
@@ -181,4 +187,7 @@ def recognize_with_lm(
     for part, path in posteriors.items():
         job = GraphSearchJob(posteriors=path, scales=tuning.out_scales, shards=shards, **search)
         hypotheses[part] = job.add_alias(f"{name}/search/{part}").out_hypotheses
-    return score_and_report(name, data.corpora, hypotheses)
+    decoding = GraphDecoding(graph=graph.out_graph, scales=tuning.out_scales, prior=prior, layer=layer)
+    for_both = replace(resources, mem=max(resources.mem, graph_resources.mem))
+    by_epoch = wer_by_epoch(name, model, data, decoding, resources=for_both)
+    return score_and_report(name, data.corpora, hypotheses, by_epoch=by_epoch)

@@ -3,6 +3,7 @@
 Each takes the experiment's `name` for its aliases. Experiments share the jobs that they have in common.
 """
 
+import math
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from dimflow.jobs.features import ExtractFeaturesJob
 from dimflow.jobs.scoring import ScoreJob
 from dimflow.jobs.training import TRAINING_RESOURCES, Checkpoint, TrainJob
 from dimflow.jobs.units import CollectUnitsJob, UnitsJob
+from dimflow.jobs.wer_by_epoch import Decoding, WerByEpochJob
 from dimflow.recipe.corpora import Corpora
 from dimflow.recipe.results import register_results
 from dimflow.speech.augmentation import SpecAugment
@@ -90,6 +92,7 @@ class TrainedModel:
     config: Options
     checkpoint: Checkpoint
     training: TrainJob
+    wer_epochs: Sequence[int] = ()  # kept for the report's WER by epoch
 
 
 def prepare_data(
@@ -150,10 +153,14 @@ def train_model(
     max_seqs: int = 8,
     seed: int = 42,
     average_last: int = 1,
+    wer_points: int = 5,
     extra_config: Options | None = None,
     resources: Resources = TRAINING_RESOURCES,
 ) -> TrainedModel:
-    """Train an acoustic model once the data has passed its check. `extra_config` overrides keys of the config."""
+    """Train an acoustic model once the data has passed its check. `extra_config` overrides keys of the config.
+
+    `wer_points` checkpoints, evenly spread, are kept for the report's WER by epoch. The number changes no model.
+    """
     config = {
         "extern_data": data.extern_data,
         "network": network,
@@ -164,13 +171,21 @@ def train_model(
         "random_seed": seed,
         **(extra_config or {}),
     }
-    model = train_network(name, config, num_epochs=num_epochs, average_last=average_last, resources=resources)
+    model = train_network(
+        name, config, num_epochs=num_epochs, average_last=average_last, wer_points=wer_points, resources=resources
+    )
     model.training.add_input(data.check.out_report)  # It waits for this, but does not hash it.
     return model
 
 
 def train_network(
-    name: str, config: Options, *, num_epochs: int, average_last: int = 1, resources: Resources = TRAINING_RESOURCES
+    name: str,
+    config: Options,
+    *,
+    num_epochs: int,
+    average_last: int = 1,
+    wer_points: int = 0,
+    resources: Resources = TRAINING_RESOURCES,
 ) -> TrainedModel:
     """Train with AdamW and a one-cycle rate, unless `config` says otherwise, and average the last epochs."""
     if not 1 <= average_last <= num_epochs:
@@ -183,7 +198,16 @@ def train_network(
         **config,
     }
     earlier = tuple(range(num_epochs - average_last + 1, num_epochs))
-    training = TrainJob(config=config, num_epochs=num_epochs, keep_epochs=earlier, resources=resources)
+    wer_epochs = sorted({math.ceil(num_epochs * point / wer_points) for point in range(1, wer_points + 1)})
+    # Unlike keep_epochs, this stays out of the hash. A config's own rule for cleaning up takes its place.
+    keeping = {"cleanup_old_models": {"keep": wer_epochs, "keep_last_n": 1, "keep_best_n": 0}}
+    training = TrainJob(
+        config=config,
+        num_epochs=num_epochs,
+        keep_epochs=earlier,
+        post_config=keeping if wer_epochs and "cleanup_old_models" not in config else None,
+        resources=resources,
+    )
     training.add_alias(f"{name}/train")
     tk.register_output(f"{name}/learning_rates", training.out_learning_rates)
     checkpoint = training.out_checkpoints[num_epochs]
@@ -191,18 +215,35 @@ def train_network(
         average = AverageCheckpointsJob(checkpoints=[training.out_checkpoints[n] for n in (*earlier, num_epochs)])
         checkpoint = average.add_alias(f"{name}/average").out_checkpoint
     model_config = {key: config[key] for key in ("behavior_version", "extern_data", "network")}
-    return TrainedModel(model_config, checkpoint, training)
+    return TrainedModel(model_config, checkpoint, training, wer_epochs)
 
 
-def score_and_report(name: str, corpora: Corpora, hypotheses: Mapping[str, tk.Path]) -> dict[str, ScoreJob]:
-    """Score the hypotheses of "dev" and "test", and give the experiment its rows in the table of results."""
+def wer_by_epoch(
+    name: str, model: TrainedModel, data: Data, decoding: Decoding, *, resources: Resources = ONE_CORE
+) -> WerByEpochJob | None:
+    """Recognise a sample of dev with the checkpoints that the training has kept for this, if any."""
+    if not model.wer_epochs:
+        return None
+    return WerByEpochJob(
+        config=model.config,
+        model_dir=model.training.out_model_dir,
+        epochs=model.wer_epochs,
+        dataset=data.plain_set("dev"),
+        corpus=data.corpora.dev,
+        decoding=decoding,
+        resources=resources,
+    ).add_alias(f"{name}/wer-by-epoch")
+
+
+def score_and_report(
+    name: str, corpora: Corpora, hypotheses: Mapping[str, tk.Path], *, by_epoch: WerByEpochJob | None = None
+) -> dict[str, ScoreJob]:
+    """Score the hypotheses of "dev" and "test", and give the experiment its place in the tables and the report."""
     scores = {
         part: ScoreJob(corpus=corpora.held_out[part], hypotheses=path).add_alias(f"{name}/score/{part}")
         for part, path in hypotheses.items()
     }
-    for part, score in scores.items():
-        tk.register_output(f"{name}/{part}.summary.txt", score.out_summary)
-    register_results(name, scores)
+    register_results(name, scores, corpora={"train": corpora.train, **corpora.held_out}, by_epoch=by_epoch)
     return scores
 
 

@@ -100,7 +100,7 @@ SEARCH_AND_LATER = {
     "tiny/search/test",
     "tiny/score/dev",
     "tiny/score/test",
-    "tiny/results",
+    "tiny/wer-by-epoch",
 }
 
 
@@ -132,7 +132,14 @@ def test_the_table_shows_a_low_error_rate(first_run):
     assert [(row["experiment"], row["set"]) for row in rows] == [("tiny", "dev"), ("tiny", "test")]
     for row in rows:
         assert float(row["wer"]) <= 15
-        assert list(row.values()) in [line.split() for line in result.stdout.splitlines()]
+        assert list(row.values())[:3] in [line.split()[:3] for line in result.stdout.splitlines()]
+
+
+def test_the_error_rate_falls_from_epoch_to_epoch(finished):
+    rates = ast.literal_eval(finished.read("output/tiny/wer_by_epoch"))
+    assert list(rates["wer"]) == [3, 6, 9, 12, 14] and (rates["missing"], rates["utterances"]) == ([], 20)
+    assert rates["wer"][14] <= 15 < rates["wer"][3]
+    assert json.loads(finished.read("alias/tiny/train/work/status.json"))["loss"] > 0
 
 
 def assert_exported_model_agrees(setup, name, folder):
@@ -160,7 +167,7 @@ def test_training_uses_the_cores_it_was_given(first_run):
 
 def test_only_the_checkpoints_that_are_used_stay_on_disk(first_run):
     kept = (first_run[0].path / "alias/tiny/train/output/models").glob("*.index")
-    assert sorted(path.name for path in kept) == ["epoch.013.index", "epoch.014.index"]
+    assert sorted(path.name for path in kept) == [f"epoch.{n:03d}.index" for n in (3, 6, 9, 12, 13, 14)]
 
 
 def test_no_id_depends_on_where_the_checkpoint_lies(finished, setup):
@@ -200,6 +207,7 @@ def test_the_other_jobs_on_a_trained_model(finished, tmp_path):
     rates = {row["set"]: row["wer"] for row in rows if row["experiment"] == "lm"}
     grid = list(csv.DictReader(finished.read("output/lm/scales.csv").splitlines()))
     assert float(rates["dev"]) == min(float(row["wer"]) for row in grid) < float(grid[-1]["wer"])
+    assert ast.literal_eval(finished.read("output/lm/wer_by_epoch"))["wer"][14] <= 15
     assert float(rates["test"]) <= 15 and ast.literal_eval(finished.read("output/comparison"))["p_value"] > 0.05
 
     assert_exported_model_agrees(finished, "lm", tmp_path)

@@ -76,6 +76,7 @@ class Manager:
         try:
             self._loop()
         finally:
+            self._view.close_board()
             self._archiver.stop()
             for engine in self._engine.parts():
                 engine.stop_engine()
@@ -107,7 +108,7 @@ class Manager:
             self._start_what_fits()
             self._write_reports(force=False)
             if self._is_busy():
-                self._view.progress([*self._running, *self._in_queue])
+                self._view.progress()
                 self._archiver.start_if_due(self._known_jobs)
                 queue_poll = next_queue_poll if self._in_queue or self._stuck or self._dispatcher else math.inf
                 self._woken.wait(min(_POLL_SECONDS, queue_poll - time.monotonic()))
@@ -155,6 +156,7 @@ class Manager:
         needed = _unfinished_ancestors(paths, self._open.__contains__)
         self._open |= dict.fromkeys(needed)
         self._to_examine += needed
+        self._view.needed(needed)
         self._link_aliases(new)
         warn_of_stale(new)
 

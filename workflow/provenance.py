@@ -35,7 +35,7 @@ def info_lines(job: Job) -> list[str]:
         "version": RECORD_VERSION,
         "job_version": repr(job.__sis_version__),
         "arguments": flat_arguments(job),
-        "inputs": {path.path: fingerprints.of_input(path.get_path()) for path in _outside_inputs(job)},
+        "inputs": {path.path: fingerprints.of_input(path.get_path()) for path in outside_inputs(job)},
         "sources": {name: fingerprints.of_source(code) for name, code in _users_code(job).items()},
     }
     if folder.has_finished_a_task() and (earlier := read_record(folder)):  # Part of the result is from back then.
@@ -53,7 +53,7 @@ def read_record(folder: JobFolder) -> dict[str, Any] | None:
     """None for a folder that upstream Sisyphus, or a newer dimflow, has set up."""
     try:
         record = json.loads(("\n" + folder.info()).rpartition(f"\n{_RECORD_PREFIX}")[2])
-        return dict(record) if record["version"] == RECORD_VERSION else None
+        return dict(record) if record["version"] <= RECORD_VERSION else None
     except (ValueError, TypeError, KeyError):
         return None
 
@@ -80,24 +80,31 @@ def read_aliases(folder: JobFolder) -> list[str]:
 
 def flat_arguments(job: Job) -> dict[str, str]:
     """A short text for each place in the arguments, such as `config['learning_rate']`."""
-    flat: dict[str, str] = {}
-    stack: list[tuple[str, Any, tuple[Any, ...]]] = [(name, value, ()) for name, value in job._sis_kwargs.items()]
+    return {"".join(steps): text for steps, text, _ in walk_arguments(job._sis_kwargs)}
+
+
+def walk_arguments(arguments: Mapping[str, Any]) -> Iterator[tuple[tuple[str, ...], str, Any]]:
+    """The steps to each place, such as `("config", "['learning_rate']")`, with a short text and the value there."""
+    stack: list[tuple[tuple[str, ...], Any, tuple[Any, ...]]]
+    stack = [((name,), value, ()) for name, value in arguments.items()]
     stack.reverse()
-    while stack and len(flat) < _MAX_PLACES:
-        place, value, enclosing = stack.pop()
+    places = 0
+    while stack and places < _MAX_PLACES:
+        steps, value, enclosing = stack.pop()
         if any(value is outer for outer in enclosing):
             continue
         text, parts = _text_and_parts(value)
         if text is not None:
-            flat[place] = (
-                text if len(text) <= _MAX_VALUE_LENGTH else f"{text[:_MAX_VALUE_LENGTH]}... ({short_hash(text)})"
-            )
-        stack += reversed([(place + step, part, (*enclosing, value)) for step, part in parts])
-    return flat
+            places += 1
+            is_short = len(text) <= _MAX_VALUE_LENGTH
+            yield steps, text if is_short else f"{text[:_MAX_VALUE_LENGTH]}... ({short_hash(text)})", value
+        stack += reversed([((*steps, step), part, (*enclosing, value)) for step, part in parts])
 
 
 def path_text(path: AbstractPath) -> str:
-    origin, name = path._hash_key()
+    """The path as it is hashed."""
+    creator, name = path.hash_overwrite or (path.creator, path.path)
+    origin = f"{creator.job_id()}/output" if isinstance(creator, Job) else creator
     return f"<{origin}/{name}>" if origin else f"<{name}>"
 
 
@@ -135,7 +142,7 @@ def _visible(mapping: Mapping[Any, Any]) -> list[tuple[Any, Any]]:
     return [(key, item) for key, item in mapping.items() if not (isinstance(key, str) and key.startswith("_sis_"))]
 
 
-def _outside_inputs(job: Job) -> list[AbstractPath]:
+def outside_inputs(job: Job) -> list[AbstractPath]:
     return [path for path in job._sis_inputs if path.creator is None]
 
 
@@ -155,7 +162,7 @@ def find_stale(jobs: Iterable[Job]) -> dict[str, list[Job]]:
 
 
 def _changes(job: Job) -> Iterator[str]:
-    inputs = _outside_inputs(job)
+    inputs = outside_inputs(job)
     if not (inputs or job._sis_code) or not job._sis_finished() or not (record := read_record(job._sis_folder())):
         return
     for path in inputs:

@@ -28,7 +28,7 @@ def run_manager(arguments: Namespace) -> int:
     has_terminal = os.isatty(0) and os.isatty(1)
     if arguments.interactive and not has_terminal:
         raise ConfigError("-i asks before each submission, and so needs a terminal")
-    view = View()
+    view = View(live=not arguments.interactive)
     if arguments.ui or arguments.fs:
         view.warning("--ui and --fs work only with upstream Sisyphus; see `sis status`, `sis graph` and --http")
     _load_independently(arguments.configs, view)

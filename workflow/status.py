@@ -10,9 +10,9 @@ from sisyphus.loader import config_manager
 
 from dimflow.workflow.observer import JobStatus
 from dimflow.workflow.planner import State
+from dimflow.workflow.progress import progress_note
 from dimflow.workflow.provenance import warn_of_stale
 from dimflow.workflow.survey import engine_if_known, load_graph, observe_all
-from dimflow.workflow.view import progress_note
 from dimflow.workflow.wording import some_of
 
 STATUS_FORMAT_VERSION = 1

@@ -22,6 +22,16 @@ def some_of(names: Iterable[str]) -> str:
     return ", ".join(listed[:_MAX_LISTED]) + rest
 
 
+def duration(seconds: float) -> str:
+    """In the two largest units, as in "3 min 20 s"."""
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    parts = [(days, "d"), (hours, "h"), (minutes, "min"), (seconds, "s")]
+    first = next((index for index, (number, _) in enumerate(parts) if number), len(parts) - 1)
+    return " ".join(f"{number} {unit}" for number, unit in parts[first : first + 2])
+
+
 def size(number_of_bytes: float) -> str:
     for unit in ("B", "kB", "MB", "GB"):
         if number_of_bytes < 1000:

@@ -1,6 +1,7 @@
 """All that is known about a scored set: as plain data for programs, and as text for people."""
 
 import dataclasses
+import heapq
 import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -10,12 +11,14 @@ import numpy as np
 
 from dimflow.common.errors import InputError
 from dimflow.common.files import StrPath, write_text
+from dimflow.speech.scoring.columns import format_columns
 from dimflow.speech.scoring.significance import Comparison, compare, confidence_interval
-from dimflow.speech.scoring.table import format_columns
 from dimflow.speech.scoring.wer import ErrorCounts, Sentence
 
-REPORT_FORMAT, REPORT_VERSION = "dimflow-score", 1
+SCORE_FORMAT, SCORE_VERSION = "dimflow-score", 1
 _LISTED_CONFUSIONS = 10
+_WORST_UTTERANCES = 20
+_PAIRS_OF_AN_EXCERPT, _PAIRS_BEFORE_THE_ERROR = 100, 5
 
 Report = dict[str, Any]
 
@@ -28,15 +31,19 @@ def make_report(sentences: Sequence[Sentence], warnings: Sequence[str] = ()) -> 
     counts = {sentence.id: ErrorCounts.of([sentence.pairs]) for sentence in sentences}
     errors, words = [each.errors for each in counts.values()], [each.words for each in counts.values()]
     confusions = Counter(pair[1:] for each in sentences for pair in each.pairs if pair.kind == "substitution")
+    worst = heapq.nlargest(
+        _WORST_UTTERANCES, sentences, key=lambda each: (counts[each.id].errors, -counts[each.id].words)
+    )
     return {
-        "format": REPORT_FORMAT,
-        "version": REPORT_VERSION,
+        "format": SCORE_FORMAT,
+        "version": SCORE_VERSION,
         **_totals(sentences),
         "interval": confidence_interval(errors, words) if np.count_nonzero(words) > 1 else None,
         "warnings": list(warnings),
         "speakers": {speaker: _totals(own) for speaker, own in sorted(by_speaker.items())},
         "confusions": [{"reference": r, "hypothesis": h, "count": n} for (r, h), n in confusions.most_common()],
         "utterances": {id_: dataclasses.astuple(each) for id_, each in counts.items()},
+        "worst": [_excerpt(each) for each in worst if counts[each.id].errors],
     }
 
 
@@ -48,10 +55,10 @@ def read_report(path: StrPath) -> Report:
     try:
         with open(path, encoding="utf-8") as file:
             report: Report = json.load(file)
-        if report["format"] != REPORT_FORMAT or report["version"] > REPORT_VERSION:
+        if report["format"] != SCORE_FORMAT or report["version"] > SCORE_VERSION:
             raise ValueError(f"it is {report['format']} version {report['version']}")
     except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path}: not a {REPORT_FORMAT} file up to version {REPORT_VERSION}: {error}") from None
+        raise InputError(f"{path}: not a {SCORE_FORMAT} file up to version {SCORE_VERSION}: {error}") from None
     return report
 
 
@@ -89,6 +96,16 @@ def format_comparison(comparison: Comparison) -> str:
         f"{comparison.difference:+.2f} points against the baseline (95% interval {low:+.2f} to {high:+.2f}), "
         f"p = {comparison.p_value:.4f}\n"
     )
+
+
+def _excerpt(sentence: Sentence) -> dict[str, Any]:
+    """Of a long alignment, the part where the errors begin, with the numbers of pairs `before` and `after` it."""
+    pairs = sentence.pairs
+    first_error = next(index for index, pair in enumerate(pairs) if pair.kind != "correct")
+    start = max(min(first_error - _PAIRS_BEFORE_THE_ERROR, len(pairs) - _PAIRS_OF_AN_EXCERPT), 0)
+    shown = pairs[start : start + _PAIRS_OF_AN_EXCERPT]
+    rest = {"before": start, "after": len(pairs) - start - len(shown)}
+    return {"id": sentence.id, "speaker": sentence.speaker, "pairs": shown, **rest}
 
 
 def _totals(sentences: Sequence[Sentence]) -> dict[str, Any]:

@@ -28,14 +28,18 @@ def confidence_interval(errors: Sequence[int], words: Sequence[int], *, seed: in
 
 def compare(baseline: Sequence[int], system: Sequence[int], words: Sequence[int], *, seed: int = 0) -> Comparison:
     """A paired test, from the errors that both make on each utterance."""
-    rng = np.random.default_rng(seed)
     differences = np.subtract(system, baseline)
-    samples = _bootstrap(differences.tolist(), words, rng)
-    sizes, counts = np.unique(np.abs(differences), return_counts=True)
-    swapped = (2 * rng.binomial(counts, 0.5, (SAMPLES, len(counts))) - counts) @ sizes
-    p_value = (np.sum(np.abs(swapped) >= abs(differences.sum())) + 1) / (SAMPLES + 1)
+    samples = _bootstrap(differences.tolist(), words, np.random.default_rng(seed))
     difference = 100 * int(differences.sum()) / sum(words)
-    return Comparison(difference, _interval(samples), float(np.mean(samples < 0)), float(p_value))
+    return Comparison(difference, _interval(samples), float(np.mean(samples < 0)), p_value(baseline, system, seed=seed))
+
+
+def p_value(baseline: Sequence[int], system: Sequence[int], *, seed: int = 0) -> float:
+    """That of `compare` alone, which takes a small part of its time."""
+    differences = np.subtract(system, baseline)
+    sizes, counts = np.unique(np.abs(differences), return_counts=True)
+    swapped = (2 * np.random.default_rng(seed).binomial(counts, 0.5, (SAMPLES, len(counts))) - counts) @ sizes
+    return float((np.sum(np.abs(swapped) >= abs(differences.sum())) + 1) / (SAMPLES + 1))
 
 
 def _bootstrap(errors: Sequence[int], words: Sequence[int], rng: np.random.Generator) -> NDArray[np.float64]:

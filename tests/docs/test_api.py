@@ -22,7 +22,6 @@ from dimflow.workflow import cli as sis_command
 
 PINNED = Path(__file__).with_name("public_api.txt")
 CHECKOUT = Path(__file__).parents[2]
-INTERNAL_JOBS = {"ResultsTableJob"}  # Recipes make them, so only their ids are kept.
 
 
 def public_names():
@@ -104,13 +103,13 @@ def test_all_that_is_public_is_pinned():
     assert not sorted(current_facts() - pinned_facts()), "run: python tests/docs/test_api.py"
 
 
-def test_every_job_is_public_or_known_to_be_internal():
+def test_every_job_is_public():
     found = set()
     for each in pkgutil.iter_modules(dimflow.jobs.__path__):
         members = vars(importlib.import_module(f"dimflow.jobs.{each.name}")).values()
         found |= {kind for kind in members if inspect.isclass(kind) and issubclass(kind, DimflowJob)}
     concrete = {kind.__name__ for kind in found if not kind.__subclasses__()}
-    assert concrete - {name for _, name in public_names()} == INTERNAL_JOBS
+    assert not concrete - {name for _, name in public_names()}
 
 
 def test_the_manual_and_the_shipped_configs_import_only_public_names():

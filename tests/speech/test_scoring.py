@@ -16,7 +16,6 @@ from dimflow.speech.hypotheses import best_text, read_search_output, write_searc
 from dimflow.speech.scoring import alignment
 from dimflow.speech.scoring.files import score_files
 from dimflow.speech.scoring.significance import compare, confidence_interval
-from dimflow.speech.scoring.table import format_csv, read_csv, result_row
 from dimflow.speech.scoring.transcript import Rules, Transcript
 from dimflow.speech.scoring.wer import ErrorCounts, align_all, format_alignment
 from support.corpora import write_files
@@ -43,13 +42,6 @@ def test_a_missing_hypothesis_is_never_left_out():
 def test_alignments_mark_each_error():
     [(id_, pairs)] = align_all({"u": "a big red cat"}, {"u": "a red hat"}).items()
     assert format_alignment(id_, pairs) == "u\n  ref: a big red cat\n  hyp: a *   red hat\n         D       S\n"
-
-
-def test_a_name_stays_text_in_a_spreadsheet(tmp_path):
-    row = result_row('=SUM(1,2) "x"', "dev", ErrorCounts(3, 1, 0, 0))
-    (tmp_path / "results.csv").write_text(text := format_csv([row]))
-    assert text.splitlines()[1] == '"\'=SUM(1,2) ""x""",dev,25.00,4,1,0,0'
-    assert read_csv(tmp_path / "results.csv") == [list(row)]
 
 
 def test_a_table_in_blocks_gives_the_alignment_of_a_whole_one(monkeypatch):

@@ -1,0 +1,89 @@
+"use strict";
+// The data, the reader's choices, and the parts that all sections are built from. Text is only ever set as text.
+
+const data = JSON.parse(document.getElementById("data").textContent);
+
+// The choices live in the address, so they outlast a reload and can be passed on.
+const choices = new URLSearchParams(location.hash.slice(1));
+
+function choose(key, value) {
+  choices.set(key, value);
+  history.replaceState(null, "", `#${choices}`);
+}
+
+function filled(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) node[name] = value;
+    else if (value) node.setAttribute(name, value);
+  }
+  node.append(...children.flat(Infinity).filter((child) => child || child === 0));
+  return node;
+}
+
+const html = (tag, attributes = {}, ...children) => filled(document.createElement(tag), attributes, children);
+const svg = (tag, attributes = {}, ...children) =>
+  filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+const note = (...children) => html("p", { class: "note" }, children);
+const named = (text) => html("span", { class: "name" }, text);
+const section = (id, title, ...children) =>
+  html("section", { id }, html("div", { class: "heading" }, [title].flat().map((part, n) => (n ? part : html("h2", {}, part)))), children);
+
+const fixed = (number) => number.toFixed(2);
+const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+const shortened = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
+const distinct = (values) => [...new Set(values)];
+const moment = (seconds) => new Date(1000 * seconds).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+
+function duration(seconds) {
+  if (seconds < 59.95) return `${seconds.toFixed(1)} s`;
+  const whole = Math.round(seconds), minutes = Math.floor(whole / 60);
+  return minutes < 60 ? `${minutes} min ${whole % 60} s` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+}
+
+function menu(key, label, values, current, redraw) {
+  const onchange = (event) => {
+    choose(key, values[event.target.selectedIndex]);
+    redraw();
+    document.getElementById(`choose-${key}`).focus();
+  };
+  const options = values.map((value) => html("option", { selected: value === current }, value));
+  return html("select", { id: `choose-${key}`, "aria-label": label, onchange }, options);
+}
+
+// A column has a `title`, a `cell(item)` and perhaps a `key(item)` to sort by. Items without a key come last.
+function table(id, columns, items, rowAttributes = () => ({})) {
+  const collator = new Intl.Collator([], { numeric: true }), body = html("tbody");
+  const rows = new Map(items.map((item) => [
+    item, html("tr", rowAttributes(item), columns.map((column) => html("td", { class: column.class }, column.cell(item)))),
+  ]));
+  const heads = columns.map((column, index) => {
+    const onclick = () => {
+      choose(id, choices.get(id) === `${index + 1}` ? -(index + 1) : index + 1);
+      sort();
+    };
+    return html("th", { class: column.class }, column.key ? html("button", { onclick }, column.title) : column.title);
+  });
+
+  function sort() {
+    const order = Number(choices.get(id)), index = Math.abs(order) - 1, key = columns[index]?.key ?? (() => 0);
+    const sorted = [...items].sort((first, second) => {
+      const [a, b] = [key(first), key(second)];
+      if (a == null || b == null) return (a == null) - (b == null);
+      return Math.sign(order) * (isNaN(a - b) ? collator.compare(a, b) : a - b);
+    });
+    heads.forEach((head, n) =>
+      n === index ? head.setAttribute("aria-sort", order > 0 ? "ascending" : "descending") : head.removeAttribute("aria-sort"));
+    body.replaceChildren(...sorted.map((item) => rows.get(item)));
+  }
+
+  sort();
+  return html("div", { class: "scroll" }, html("table", {}, html("thead", {}, html("tr", {}, heads)), body));
+}
+
+const numberColumn = (title, key, format = (value) => value.toLocaleString("en")) => ({
+  title, key, class: "number", cell: (item) => (key(item) == null ? "" : format(key(item))),
+});
+const nameColumn = (title, key) => ({ title, key, cell: (item) => named(key(item)) });
+const facts = (...pairs) =>
+  html("dl", {}, pairs.filter(Boolean).map(([term, ...rest]) => [html("dt", {}, term), html("dd", {}, rest)]));
+const folded = (title, ...texts) => html("details", {}, html("summary", {}, title), html("pre", {}, texts.join("\n")));
