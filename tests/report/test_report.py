@@ -156,11 +156,11 @@ def test_an_idle_run_rewrites_only_what_is_missing_and_another_baseline_runs_no_
     file.unlink()
     study.run()
     assert file.exists() and rows_of(study) == before
-    write_experiments(study, STUDY + "    set_baseline('better')", "other.py")
-    assert started_jobs(study.run("other.py")) == set()
+    write_experiments(study, STUDY + "    set_baseline('better')", "config/_other.py")
+    assert started_jobs(study.run("config/_other.py")) == set()
     assert {row["baseline"] for row in rows_of(study).values()} == {"better"}
-    write_experiments(study, STUDY + "    set_baseline('beter')", "other.py")
-    assert 'did you mean "better"?' in study.run("other.py", status=1).stderr
+    write_experiments(study, STUDY + "    set_baseline('beter')", "config/_other.py")
+    assert 'did you mean "better"?' in study.run("config/_other.py", status=1).stderr
     study.run()
 
 
@@ -190,7 +190,7 @@ def test_upstream_sisyphus_writes_the_same(setup):
     if not os.environ.get("SISYPHUS_CHECKOUT"):
         pytest.skip("set SISYPHUS_CHECKOUT to a checkout of rwth-i6/sisyphus")
     setup.env |= {"PYTHONPATH": os.environ["SISYPHUS_CHECKOUT"], "PYTHONDONTWRITEBYTECODE": "1"}
-    setup.settings("WAIT_PERIOD_BETWEEN_CHECKS = WAIT_PERIOD_CACHE = 0.1")
+    setup.settings("WAIT_PERIOD_BETWEEN_CHECKS = WAIT_PERIOD_CACHE = 0.1\nUSE_VERBOSE_TRACEBACK = False")
     write_experiments(setup, "experiment('a', 0.3)\nexperiment('b', 0.1)")
     result = setup.run(env={"DIMFLOW_MANAGER": "upstream"})
     assert result.stdout.endswith("output/report.html\n") and float(rows_of(setup)["b", "test"]["p_value"]) < 0.01
