@@ -104,6 +104,7 @@ class LSTM:
             recurrent.CellSpec(scope, x.sparse_dim or x.feature_dim, self.out_dim.static_size)
         )
         along = along if isinstance(along, Dim) else along.root(scope.path)
+        x = x if x.sparse_dim else x.transposed([*x.other_dims(x.feature_dim), x.feature_dim])
         return recurrent.run_cell(
             cell, x, along, out_dim=self.out_dim, seed=scope.random_seed("cell"), reverse=self.reverse
         ).output

@@ -43,16 +43,22 @@ def attend(
 ) -> Tensor:
     """Average the `values` along `time` by how well their keys match the query in `feature`. None at all give 0."""
     query = query * feature.static_size**-0.5
-    scores = dot(query, keys, [feature])
+    # With the matched dims in front, neither product nor any of their gradients has to transpose again.
+    matched = [dim for dim in query.other_dims(feature) if dim in keys.dims and dim in values.dims]
+    scores = dot(_leading(query, matched), _leading(keys, matched), [feature])
     if key_shift:
         scores += dot(query, key_shift, [feature])
     if time in keys.lengths:
         allowed = keys.axis(time).mask() & allowed if allowed else keys.axis(time).mask()
     scores = where(allowed, scores, floor(scores.dtype)) if allowed else scores
     weights = scores.transposed([*scores.other_dims(time), time]).map(tf.nn.softmax)
-    result = dot(values, drop(weights) if drop else weights, [time])
+    result = dot(drop(weights) if drop else weights, _leading(values, matched), [time])
     own = [dim for dim in values.inner_dims if dim not in scores.dims]
     return result.transposed([*joint_order([query.other_dims(feature), result.other_dims(*own)]), *own])
+
+
+def _leading(x: Tensor, dims: Sequence[Dim]) -> Tensor:
+    return x.transposed([*dims, *x.other_dims(*dims)])
 
 
 def self_attention(

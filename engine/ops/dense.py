@@ -9,6 +9,7 @@ import tensorflow as tf
 from dimflow.engine.dims import Dim
 from dimflow.engine.errors import DimMismatchError
 from dimflow.engine.ops.indexing import check_labels
+from dimflow.engine.ops.products import matmul
 from dimflow.engine.precision import in_compute_type
 from dimflow.engine.tensor import Tensor, joint_lengths
 
@@ -19,7 +20,7 @@ def linear(x: Tensor, weight: tf.Tensor, bias: tf.Tensor | None = None, *, in_di
     x = x.with_finite_padding()
     others = x.other_dims(in_dim)
     # One large 2-D product is much faster than a batch of small ones.
-    rows = in_compute_type(tf.matmul, tf.reshape(x.arranged([*others, in_dim]), [-1, in_dim.static_size]), weight)
+    rows = matmul(tf.reshape(x.arranged([*others, in_dim]), [-1, in_dim.static_size]), weight)
     if bias is not None:
         rows = tf.nn.bias_add(rows, bias)
     return x.with_axes(tf.reshape(rows, [*map(x.extent, others), out_dim.static_size]), [*others, out_dim])

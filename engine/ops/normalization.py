@@ -1,6 +1,7 @@
 """Normalisation."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import tensorflow as tf
 
@@ -13,13 +14,23 @@ from dimflow.engine.tensor import Tensor, elementwise
 def layer_norm(x: Tensor, scale: tf.Tensor, bias: tf.Tensor, *, dim: Dim, epsilon: float = 1e-6) -> Tensor:
     """Bring each vector along the static `dim` to mean 0 and variance 1, then scale and shift it."""
     check_weight(scale, [dim.static_size])
-    x = x.with_finite_padding()
-    dims = [*x.other_dims(dim), dim]
-    rows = tf.reshape(x.arranged(dims), [-1, dim.static_size])
-    centered = rows - tf.reduce_mean(rows, axis=1, keepdims=True)
-    variance = tf.reduce_mean(tf.square(centered), axis=1, keepdims=True)
-    rows = tf.nn.bias_add(centered * tf.math.rsqrt(variance + epsilon) * scale, bias)
-    return x.with_axes(tf.reshape(rows, [x.extent(each) for each in dims]), dims)
+
+    @tf.custom_gradient  # type: ignore[untyped-decorator]
+    def normalize(raw: tf.Tensor, scale: tf.Tensor, bias: tf.Tensor) -> Any:
+        centered = raw - tf.reduce_mean(raw, -1, keepdims=True)
+        factor = tf.math.rsqrt(tf.reduce_mean(tf.square(centered), -1, keepdims=True) + epsilon)
+        normal, frames = centered * factor, list(range(len(x.dims) - 1))
+
+        def gradient(by_result: tf.Tensor) -> tuple[tf.Tensor, ...]:  # in half the passes of the automatic one
+            by_normal = by_result * scale
+            along_normal = normal * tf.reduce_mean(by_normal * normal, -1, keepdims=True)
+            by_raw = (by_normal - tf.reduce_mean(by_normal, -1, keepdims=True) - along_normal) * factor
+            return by_raw, tf.reduce_sum(by_result * normal, frames), tf.reduce_sum(by_result, frames)
+
+        return normal * scale + bias, gradient
+
+    x = x.with_finite_padding().transposed([*x.other_dims(dim), dim])
+    return x.map(lambda raw: normalize(raw, tf.convert_to_tensor(scale), tf.convert_to_tensor(bias)))
 
 
 def moments(x: Tensor, dims: Sequence[Dim], *, across_replicas: bool = False) -> tuple[Tensor, Tensor]:

@@ -23,8 +23,8 @@ State = Sequence[tf.Tensor]  # each [rows, units]
 class Cell:
     """`project` is the part that needs no state, so it can serve all steps at once.
 
-    `step(projected, state, seed)` returns the output and the new state. A cell that has `sequence` can run
-    [time, rows, ...] faster than step by step; its last state is its output.
+    `step(projected, state, seed)` returns the output and the new state. A cell that has
+    `sequence(packing, projected, *state)` runs packed frames faster than step by step; its last state is its output.
     """
 
     state_names: tuple[str, ...]
@@ -72,9 +72,7 @@ def _plain_lstm(project: Callable[[Tensor], Tensor], recurrent: tf.Tensor, order
         cell, output = lstm_step(projected + _matmul(state[1], recurrent), state[0], order)
         return output, (cell, output)
 
-    return Cell(
-        ("c", "h"), project, step, lambda frames, cell, output: lstm_sequence(frames, recurrent, cell, output, order)
-    )
+    return Cell(("c", "h"), project, step, partial(lstm_sequence, recurrent=recurrent, order=order))
 
 
 def native_lstm(

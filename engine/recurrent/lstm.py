@@ -1,71 +1,147 @@
 """A whole-sequence LSTM on plain arrays.
 
-Each step does one product with the recurrent matrix and little else: the caller projects the inputs beforehand, and the
+Each step multiplies by the recurrent matrix and does little else: the caller projects the inputs beforehand, and the
 gradient of the matrix is one large product after the backward loop.
 """
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
+from dimflow.engine import target
+from dimflow.engine.ops.products import outer_sum
 from dimflow.engine.precision import in_compute_type
+from dimflow.engine.recurrent.packing import Packing
 
-
-def lstm_gates(sums: tf.Tensor, order: str) -> list[tf.Tensor]:
-    """The candidate g and the input, forget and output gates, from sums that lie side by side in `order`."""
-    parts = dict(zip(order, tf.split(sums, 4, axis=-1), strict=True))
-    return [tf.tanh(parts["g"]), *(tf.sigmoid(parts[gate]) for gate in "ifo")]
+Arrays = Sequence[tf.Tensor]
 
 
 def lstm_step(sums: tf.Tensor, cell: tf.Tensor, order: str) -> tuple[tf.Tensor, tf.Tensor]:
-    g, i, f, o = lstm_gates(sums, order)
+    """`sums` holds those of the candidate g and the input, forget and output gates, side by side in `order`."""
+    g, i, f, o = _gates(tf.split(sums, 4, axis=-1), order)
     cell = f * cell + i * g
     return cell, o * tf.tanh(cell)
 
 
 def lstm_sequence(
-    projected: tf.Tensor, recurrent: tf.Tensor, cell: tf.Tensor, output: tf.Tensor, order: str
-) -> tuple[tf.Tensor, tf.Tensor]:
-    """The cells and outputs [time, rows, units] for `projected` [time, rows, 4 * units], of at least one frame."""
+    packing: Packing, projected: tf.Tensor, cell: tf.Tensor, output: tf.Tensor, *, recurrent: tf.Tensor, order: str
+) -> Arrays:
+    """The packed cells and outputs for the packed sums of the inputs, from the first state of each row."""
+    units = recurrent.shape[0]
 
     @tf.custom_gradient  # type: ignore[untyped-decorator]
     def run(projected: tf.Tensor, recurrent: tf.Tensor, first_cell: tf.Tensor, first_output: tf.Tensor) -> Any:
-        def advance(state: tuple[tf.Tensor, ...], frame: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            sums = frame + in_compute_type(tf.matmul, state[2], recurrent)
-            return sums, *lstm_step(sums, state[1], order)
+        # A CPU is faster with one matrix for each gate, which fits its cache.
+        matrices = [recurrent] if target.is_compiled() or target.on_gpu() else tf.split(recurrent, 4, axis=1)
 
-        sums, cells, outputs = tf.scan(advance, projected, (projected[0], first_cell, first_output))
+        def advance(step: tf.Tensor, state: Arrays) -> tuple[Arrays, Arrays]:
+            start, count = packing.span(step)
+            earlier_cell, earlier_output = (_rows(each, 0, count) for each in state)
+            inputs = tf.split(_rows(projected, start, count), len(matrices), axis=1)
+            sums = [x + in_compute_type(tf.matmul, earlier_output, y) for x, y in zip(inputs, matrices, strict=True)]
+            g, i, f, o = _gates(sums if len(sums) == 4 else tf.split(sums[0], 4, axis=1), order)
+            cell = f * earlier_cell + i * g
+            squashed = tf.tanh(cell)
+            output = o * squashed
+            return [cell, output], [cell, output, earlier_output, g, i, f, o, squashed, earlier_cell]
 
-        def gradient(by_cells: tf.Tensor, by_outputs: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            g, i, f, o = lstm_gates(sums, order)
-            squashed, earlier_cells = tf.tanh(cells), tf.concat([first_cell[None], cells[:-1]], axis=0)
-            slopes = {
-                "g": i * (1 - g * g),
-                "i": g * i * (1 - i),
-                "f": earlier_cells * f * (1 - f),
-                "o": squashed * o * (1 - o),
-            }
+        _, (cells, outputs, earlier_outputs, *kept) = _loop(advance, [first_cell, first_output], packing, [units] * 9)
+
+        def gradient(*by_states: tf.Tensor) -> Arrays:
+            by_cells, by_outputs = map(tf.convert_to_tensor, by_states)
             transposed = tf.transpose(recurrent)
 
-            def retreat(later: tuple[tf.Tensor, ...], frame: tuple[tf.Tensor, ...]) -> tuple[tf.Tensor, ...]:
-                by_cell, by_output, forget, through_output, slope = frame
-                by_output += later[2]
-                by_cell += later[1] + by_output * through_output
-                by_sums = tf.concat([by_output if gate == "o" else by_cell for gate in order], axis=1) * slope
-                return by_sums, by_cell * forget, tf.matmul(by_sums, transposed)
+            def retreat(step: tf.Tensor, later: Arrays) -> tuple[Arrays, Arrays]:
+                start, count = packing.span(step)
+                g, i, f, o, squashed, earlier_cell = (each.read(step) for each in kept)
+                by_output = _rows(by_outputs, start, count) + _grown(later[1], count)
+                by_cell = tf.add_n(
+                    [_rows(by_cells, start, count), _grown(later[0], count), _through_tanh(squashed, by_output * o)]
+                )
+                by_gate = {
+                    "g": _through_tanh(g, by_cell * i),
+                    "i": _through_sigmoid(i, by_cell * g),
+                    "f": _through_sigmoid(f, by_cell * earlier_cell),
+                    "o": _through_sigmoid(o, by_output * squashed),
+                }
+                by_sums = tf.concat([by_gate[gate] for gate in order], axis=1)
+                return [by_cell * f, in_compute_type(tf.matmul, by_sums, transposed)], [by_sums]
 
-            frames = (
-                *map(tf.convert_to_tensor, (by_cells, by_outputs)),
-                f,
-                o * (1 - squashed * squashed),
-                tf.concat([slopes[gate] for gate in order], axis=2),
-            )
-            zeros = tuple(map(tf.zeros_like, (projected[0], first_cell, first_output)))
-            by_sums, by_cell, by_output = tf.scan(retreat, frames, zeros, reverse=True)
-            earlier_outputs = tf.concat([first_output[None], outputs[:-1]], axis=0)
-            return by_sums, tf.einsum("tru,trs->us", earlier_outputs, by_sums), by_cell[0], by_output[0]
+            # The rows that run grow in number, unless all run throughout.
+            zeros = tf.zeros_like(first_cell) if target.is_compiled() else tf.zeros([0, units], first_cell.dtype)
+            by_first, (by_steps,) = _loop(retreat, [zeros, zeros], packing, [4 * units], backwards=True)
+            by_sums, rows = by_steps.concat(), tf.shape(first_cell)[0]
+            return by_sums, outer_sum(earlier_outputs.concat(), by_sums), *(_grown(each, rows) for each in by_first)
 
-        return (cells, outputs), gradient
+        return (cells.concat(), outputs.concat()), gradient
 
-    cells, outputs = run(*map(tf.convert_to_tensor, (projected, recurrent, cell, output)))
-    return cells, outputs
+    states: Arrays = run(projected, tf.convert_to_tensor(recurrent), *map(packing.longest_first, (cell, output)))
+    return states
+
+
+def _gates(sums: Arrays, order: str) -> Arrays:
+    parts = dict(zip(order, sums, strict=True))
+    return [tf.tanh(parts["g"]), *(tf.sigmoid(parts[gate]) for gate in "ifo")]
+
+
+def _through_tanh(result: tf.Tensor, gradient: tf.Tensor) -> tf.Tensor:
+    return tf.raw_ops.TanhGrad(y=result, dy=gradient)
+
+
+def _through_sigmoid(result: tf.Tensor, gradient: tf.Tensor) -> tf.Tensor:
+    return tf.raw_ops.SigmoidGrad(y=result, dy=gradient)
+
+
+def _rows(x: tf.Tensor, start: int | tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    return tf.slice(x, [start, 0], [count, x.shape[1]])
+
+
+def _grown(x: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    if target.is_compiled():
+        return x
+    return tf.concat([x, tf.zeros([count - tf.shape(x)[0], x.shape[1]], x.dtype)], axis=0)
+
+
+class _Steps:
+    """What each step has put out."""
+
+    def __init__(self, handle: tf.Tensor, width: int, dtype: tf.DType) -> None:
+        self._options = {"input_handle": handle, "element_shape": [-1, width], "element_dtype": dtype}
+        self._width = width
+
+    def read(self, step: tf.Tensor) -> tf.Tensor:
+        return tf.raw_ops.TensorListGetItem(index=step, **self._options)
+
+    def concat(self) -> tf.Tensor:
+        joined = tf.raw_ops.TensorListConcatV2(leading_dims=tf.zeros([0], tf.int64), **self._options).tensor
+        return tf.ensure_shape(joined, [None, self._width])
+
+
+def _loop(
+    body: Callable[[tf.Tensor, Arrays], tuple[Arrays, Arrays]],
+    state: Arrays,
+    packing: Packing,
+    widths: Sequence[int],
+    *,
+    backwards: bool = False,
+) -> tuple[Arrays, list[_Steps]]:
+    """Like `tf.scan`, but the steps may differ in their number of rows, and nothing is stacked unless it is asked for."""
+    dtype = state[0].dtype
+    rows = tf.shape(state[0])[0] if target.is_compiled() else -1
+    lists = [
+        tf.raw_ops.TensorListReserve(element_shape=[rows, width], num_elements=packing.steps, element_dtype=dtype)
+        for width in widths
+    ]
+
+    def iterate(done: tf.Tensor, state: Arrays, lists: Arrays) -> tuple[tf.Tensor, Arrays, Arrays]:
+        step = packing.steps - 1 - done if backwards else done
+        state, items = body(step, state)
+        pairs = zip(lists, items, strict=True)
+        return done + 1, state, [tf.raw_ops.TensorListSetItem(input_handle=a, index=step, item=b) for a, b in pairs]
+
+    shapes = tf.TensorShape([]), [tf.TensorShape([None, each.shape[1]]) for each in state], [each.shape for each in lists]
+    _, state, lists = tf.while_loop(
+        lambda done, *_: done < packing.steps, iterate, (0, state, lists), shapes, parallel_iterations=1
+    )
+    return state, [_Steps(handle, width, dtype) for handle, width in zip(lists, widths, strict=True)]

@@ -9,9 +9,13 @@ from dimflow.engine import ops
 from dimflow.engine.dims import Dim
 from dimflow.engine.loops import Step, scan
 from dimflow.engine.loops.loop import Tensors
+from dimflow.engine.ops.indexing import check_labels
 from dimflow.engine.recurrent.cells import Cell
+from dimflow.engine.recurrent.packing import Packing
 from dimflow.engine.scope import seed_for_step
 from dimflow.engine.tensor import Axis, Tensor, where
+
+_PACKED = Dim("packed frames")
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,10 @@ def run_cell(
     initial: Mapping[str, Tensor] | None = None,
     reverse: bool = False,
 ) -> CellResult:
-    """States start at 0 unless they are in `initial`. With `reverse`, each sequence starts at its own last frame."""
+    """`x` holds labels, or has its features last. States start at 0 unless they are in `initial`.
+
+    With `reverse`, each sequence starts at its own last frame.
+    """
     first = {name: (initial or {}).get(name) or ops.full([Axis.static(out_dim)], 0) for name in cell.state_names}
     if not isinstance(along, Dim):
         state = {name: along.child(name).previous(value.with_finite_padding) for name, value in first.items()}
@@ -39,9 +46,8 @@ def run_cell(
         state = {name: along.child(name).keep(value) for name, value in state.items()}
         return CellResult(output, state, state)
 
-    projected = cell.project(ops.reverse(x, along) if reverse else x)
     if cell.sequence:
-        states = _whole_sequence(cell, projected, along, first, out_dim)
+        states = _packed(cell, x, along, first, out_dim, reverse)
         output = states[cell.state_names[-1]]
     else:
 
@@ -49,14 +55,18 @@ def run_cell(
             output, state = _step(cell, frames["x"], state, out_dim, seed_for_step(seed, step.index.raw))
             return state, {":output": output, **state}
 
-        states = dict(scan(body, first, {"x": projected}, time=along)[1])
+        frames = {"x": cell.project(ops.reverse(x, along) if reverse else x)}
+        states = {
+            name: ops.reverse(each, along) if reverse else each
+            for name, each in scan(body, first, frames, time=along)[1].items()
+        }
         output = states.pop(":output")
     sizes = x.axis(along).sizes()
-    last = {name: where(sizes > 0, ops.gather(each, along, sizes - 1), first[name]) for name, each in states.items()}
+    end = sizes * 0 if reverse else sizes - 1
+    last = {name: where(sizes > 0, ops.gather(each, along, end), first[name]) for name, each in states.items()}
 
     def in_order(y: Tensor) -> Tensor:
-        y = ops.reverse(y, along) if reverse else y
-        inner = [dim for dim in projected.dims[:-1] if dim in y.dims]
+        inner = [dim for dim in (x.dims if x.sparse_dim else x.dims[:-1]) if dim in y.dims]
         return y.transposed([*y.other_dims(*inner, out_dim), *inner, out_dim])
 
     return CellResult(in_order(output), {name: in_order(each) for name, each in states.items()}, last)
@@ -75,16 +85,17 @@ def _step(
     }
 
 
-def _whole_sequence(cell: Cell, projected: Tensor, time: Dim, first: Tensors, out_dim: Dim) -> dict[str, Tensor]:
+def _packed(cell: Cell, x: Tensor, time: Dim, first: Tensors, out_dim: Dim, reverse: bool) -> dict[str, Tensor]:
     assert cell.sequence is not None
-    gates = projected.feature_dim
-    rows = ops.Rows([projected, *first.values()], [time, gates, out_dim])
-    extent = projected.extent(time)
-    frames = tf.transpose(rows.flatten(projected, time, gates), [1, 0, 2])
-    frames = tf.pad(frames, [[0, tf.maximum(1 - extent, 0)], [0, 0], [0, 0]])
-    states = cell.sequence(frames, *(rows.flatten(first[name], out_dim) for name in cell.state_names))
-    axes = [projected.axis(time), Axis.static(out_dim)]
-    return {
-        name: rows.restore(tf.transpose(raw[:extent], [1, 0, 2]), axes)
-        for name, raw in zip(cell.state_names, states, strict=True)
-    }
+    features = [] if x.sparse_dim else [x.dims[-1]]
+    if x.sparse_dim:  # Once packed, a bad label has no sequence to be named by.
+        last_label = check_labels(x).static_size - 1
+        x = x.map(lambda raw: tf.clip_by_value(raw, 0, last_label))
+    rows = ops.Rows([x, *first.values()], [time, *features, out_dim])
+    packing = Packing(rows.sizes(x, time), x.extent(time), reverse=reverse)
+    frames = Tensor(packing.pack(rows.flatten(x, time, *features)), (_PACKED, *features), sparse_dim=x.sparse_dim)
+    states = cell.sequence(
+        packing, cell.project(frames).raw, *(rows.flatten(first[name], out_dim) for name in cell.state_names)
+    )
+    axes = [x.axis(time), Axis.static(out_dim)]
+    return {name: rows.restore(packing.unpack(raw), axes) for name, raw in zip(cell.state_names, states, strict=True)}
