@@ -9,7 +9,8 @@ from typing import Any
 import tensorflow as tf
 
 from dimflow.common.errors import ConfigError
-from dimflow.engine import checks
+from dimflow.common.graphs import dependency_order
+from dimflow.engine import checks, splitting
 from dimflow.engine.extern_data import Batch, ExternData
 from dimflow.engine.netdict.builder import DictNetwork
 from dimflow.engine.network import Network, NetworkOutput
@@ -24,6 +25,8 @@ class Blueprint:
     parameters: dict[str, ParameterSpec]
     keys: list[str]  # the inputs that it reads
     result: NetworkOutput
+    why_whole: str | None  # why a batch should not be run in pieces, if there is a reason
+    counts: Callable[[Batch], tf.Tensor]  # If there is none: that of each normalised loss, without running the network.
 
 
 class Model:
@@ -56,24 +59,41 @@ class Model:
     def trace(self, *, with_losses: bool, search: bool = False) -> Blueprint:
         """Find the parameters, inputs and dims by running the network on symbolic inputs."""
         specs: dict[str, ParameterSpec] = {}
-        found: list[tuple[NetworkOutput, set[str]]] = []
+        stand_ins: list[tf.Tensor] = []
+        found: list[tuple[list[str], NetworkOutput]] = []
 
         def declare(spec: ParameterSpec) -> tf.Tensor:
             if (shape := specs.setdefault(spec.name, spec).shape) != spec.shape:
                 raise ConfigError(f'the parameter "{spec.name}" is used with the shapes {shape} and {spec.shape}')
             if specs[spec.name].borrowed:
                 specs[spec.name] = spec
-            return tf.zeros(spec.shape, spec.dtype)
+            stand_ins.append(tf.zeros(spec.shape, spec.dtype))
+            return stand_ins[-1]
 
-        def run(batch: Batch) -> None:
+        def run(batch: Batch) -> tf.Tensor:
             with checks.collect():
                 inputs = _RecordedInputs(self._inputs(batch, search))
-                found.append((self._run(declare, inputs, with_losses, False, search, 0), inputs.read))
+                result = self._run(declare, inputs, with_losses, False, search, 0)
+            # A network that reads nothing still takes its batch size from the data.
+            keys = [key for key in self.extern_data if key in inputs.read] or [*self.extern_data][:1]
+            found.append((keys, result))
+            counts = tf.stack([loss.count if loss.normalized else 1.0 for loss in result.losses.values()])
+            unread = [batch[name] for name in batch.keys() - self.extern_data.signature(keys).keys()]
+            needed = set(dependency_order([counts.op], lambda op: [each.op for each in op.inputs]))
+            if any(each.op in needed for each in (*stand_ins, *unread)):
+                splitting.keep_batch_whole("the count of a normalised loss is known only once the network has run")
+            return counts
 
-        tf.function(run, autograph=False).get_concrete_function(self.extern_data.signature(self.extern_data))
-        result, read = found[0]
-        # A network that reads nothing still takes its batch size from the data.
-        return Blueprint(specs, [key for key in self.extern_data if key in read] or [*self.extern_data][:1], result)
+        signature = self.extern_data.signature(self.extern_data)
+        with splitting.objections() as reasons:
+            traced = tf.function(run, autograph=False).get_concrete_function(signature)
+
+        def counts(batch: Batch) -> tf.Tensor:
+            missing = signature.keys() - batch.keys()
+            empty = {name: tf.zeros([n or 0 for n in signature[name].shape], signature[name].dtype) for name in missing}
+            return traced({**batch, **empty})
+
+        return Blueprint(specs, *found[0], next(iter(reasons), None), counts)
 
     def build(self, *, with_losses: bool, search: bool = False) -> Blueprint:
         """Trace the network, and create the parameters that it does not have yet."""

@@ -9,6 +9,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from dimflow.common.errors import ConfigError
+from dimflow.common.threads import map_in_threads
 from dimflow.engine import checks, ops
 from dimflow.engine.checkpoint import load_model
 from dimflow.engine.data.batching import plan_batches
@@ -19,9 +20,11 @@ from dimflow.engine.extern_data import Batch
 from dimflow.engine.loops.beam import EMPTY
 from dimflow.engine.model import Blueprint, Model
 from dimflow.engine.network import NetworkOutput
+from dimflow.engine.runtime import lanes
 from dimflow.engine.tensor import Axis, Tensor
 
-_BATCH_SIZE = 20_000  # padded frames
+# Padded frames. A CPU is fastest while a step's arrays fit its cache, and few sequences wait for the longest search.
+_CPU_BATCH_SIZE, _GPU_BATCH_SIZE = 5_000, 20_000
 NBest = list[tuple[float, list[int]]]
 
 
@@ -102,9 +105,11 @@ def _run(
         with checks.collect() as flags:
             return [with_shapes(x) for x in finish(model(batch, search=search))], flags
 
-    plan = plan_batches(dataset, blueprint.keys, ordering="sorted", batch_size=_BATCH_SIZE)
-    for indices, batch in read_batches(dataset, model.extern_data, blueprint.keys, plan):
-        results, flags = step(batch)
+    traced = step.get_concrete_function()
+    size = _GPU_BATCH_SIZE if tf.config.get_visible_devices("GPU") else _CPU_BATCH_SIZE
+    plan = plan_batches(dataset, blueprint.keys, ordering="sorted", batch_size=size)
+    batches = read_batches(dataset, model.extern_data, blueprint.keys, plan)
+    for indices, (results, flags) in map_in_threads(lambda each: (each[0], traced(each[1])), batches, lanes()):
         flags.raise_first(dataset.describer(indices))
         arrays = [(padded.numpy(), shapes.numpy()) for padded, shapes in results]
         for row, index in enumerate(indices):

@@ -29,8 +29,7 @@ class Encoder(Protocol):
 
 def mean_loss(values: Tensor, labels: Tensor, scale: float = 1.0) -> Loss:
     """The sum of the real `values`, for each label of the batch."""
-    count = ops.count(labels, labels.dims).cast(tf.float32)
-    return Loss(ops.reduce(values, "sum", values.dims).raw, count.raw, scale, normalized=True)
+    return Loss(ops.batch_total(values), ops.batch_total(labels.map(tf.ones_like)), scale, normalized=True)
 
 
 def _encode(encoder: Encoder, scope: Scope, inputs: Mapping[str, Tensor]) -> tuple[Tensor, Dim, Dim]:

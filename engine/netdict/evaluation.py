@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from dimflow.common.errors import ConfigError, DimflowError
-from dimflow.engine import checks, ops
+from dimflow.engine import checks, ops, splitting
 from dimflow.engine.config import tf_helpers, tf_views
 from dimflow.engine.config.stand_ins import Config
 from dimflow.engine.dims import Dim
@@ -135,6 +135,7 @@ def evaluate(
     if isinstance(code, str) and _is_tame(code, names, len(sources)):
         return elementwise(lambda *arrays: run(arrays.__getitem__), *tensors)
 
+    splitting.keep_batch_whole(f'the code of the layer "{scope.path}" sees the batch')
     inner = [dim for dim in joint_dims(tensors) if not dim.is_outer]
     rows, lengths = ops.Rows(tensors, inner), joint_lengths(tensors)
     axes = [Axis(dim, next(x.extent(dim) for x in tensors if dim in x.dims), lengths.get(dim)) for dim in inner]

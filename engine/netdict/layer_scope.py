@@ -19,6 +19,7 @@ from dimflow.engine.netdict.axes import AxesRef
 from dimflow.engine.netdict.behavior import Behavior
 from dimflow.engine.netdict.graph import Node, Ref, map_leaves
 from dimflow.engine.scope import Scope, seed_for_step
+from dimflow.engine.splitting import keep_batch_whole
 from dimflow.engine.tensor import Axis, Tensor, scalar
 
 if TYPE_CHECKING:
@@ -53,10 +54,15 @@ class LayerScope:
     # Dims
 
     def dim(self, x: Tensor, axis: AxesRef) -> Dim:
-        return axes.find_dim(x, map_leaves(axis, Dim, self.resolve), self.behavior)
+        return self._noted([axes.find_dim(x, map_leaves(axis, Dim, self.resolve), self.behavior)])[0]
 
     def dims(self, x: Tensor, axis: AxesRef | None) -> list[Dim]:
-        return axes.find_dims(x, map_leaves(axis, Dim, self.resolve), self.behavior)
+        return self._noted(axes.find_dims(x, map_leaves(axis, Dim, self.resolve), self.behavior))
+
+    def _noted(self, dims: list[Dim]) -> list[Dim]:
+        if any(dim.is_batch for dim in dims):
+            keep_batch_whole(f'the layer "{self.path}" works along the batch')
+        return dims
 
     def new_dim(self, name: str, size: int | None = None, kind: Kind = "spatial") -> Dim:
         return automatic_dim(f"{self.path}:{name}", size, kind)

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from dimflow.common.errors import ConfigError
 from dimflow.common.options import check_options, choose
-from dimflow.engine import ops
+from dimflow.engine import ops, splitting
 from dimflow.engine.config.tf_helpers import safe_log
 from dimflow.engine.dims import batch_dim
 from dimflow.engine.errors import DimMismatchError
@@ -82,23 +82,22 @@ def layer_loss(scope: LayerScope, definition: LossDefinition) -> Loss:
     found = measure(scope, scope.options["loss"], result, target, options)
 
     counted = target or result.output
-    number = ops.count(
-        counted, [*scope.dims(counted, "*")[: batch_dim in counted.dims], *scope.dims(counted, "dyn")[:1]]
-    )
+    with splitting.objections():  # The counts of a batch's pieces add up.
+        dims = [*scope.dims(counted, "*")[: batch_dim in counted.dims], *scope.dims(counted, "dyn")[:1]]
+        number = ops.count(counted, dims)
+    if options.get("custom_norm_factor") or batch_dim not in counted.dims:
+        splitting.keep_batch_whole(f'the count of the loss of "{scope.path}" is no sum over sequences')
     if options.get("custom_norm_factor"):
         number = scalar(1 / options["custom_norm_factor"])
+    custom = options.get("custom_inv_norm_factor")
     return Loss(
-        total=_total(found.value) if found.value else tf.zeros([]),
-        count=_total(options.get("custom_inv_norm_factor") or number),
+        total=ops.batch_total(found.value) if found.value else tf.zeros([]),
+        count=ops.batch_total(custom) if custom else tf.reduce_sum(number.cast(tf.float32).raw),
         scale=options.get("scale", scope.options.get("loss_scale", 1.0)),
         normalized=options.get("use_normalized_loss", False),
-        errors=found.errors and tf.stop_gradient(_total(found.errors)),
+        errors=found.errors and tf.stop_gradient(ops.batch_total(found.errors)),
         only_errors=found.value is None,
     )
-
-
-def _total(x: Tensor) -> tf.Tensor:
-    return tf.reduce_sum(ops.reduce(x.cast(tf.float32), "sum", x.dims).raw)
 
 
 def log_probabilities(result: LayerResult, *, in_log_space: bool = False, **safe_log_options: Any) -> Tensor:

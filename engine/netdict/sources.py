@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from dimflow.common.errors import ConfigError
-from dimflow.engine import ops
+from dimflow.engine import ops, splitting
 from dimflow.engine.dims import Dim
 from dimflow.engine.netdict.layer_scope import LayerScope
 from dimflow.engine.tensor import Tensor
@@ -24,7 +24,8 @@ def joined_source(scope: LayerScope, sources: Sequence[Tensor]) -> Tensor:
         and (scope.training or scope.options.get("dropout_on_forward"))
         and not x.sparse_dim
     ):
-        shared, same_each_step = _shared_noise(scope, x)
+        with splitting.objections():  # Naming the batch here only says who shares a draw.
+            shared, same_each_step = _shared_noise(scope, x)
         x = ops.dropout(x, rate, seed=scope.seed("dropout", each_step=not same_each_step), shared_dims=shared)
     return x
 

@@ -16,7 +16,7 @@ from dimflow.engine.ops.joining import concat, pad, reverse, shift, stack
 from dimflow.engine.ops.noise import dropout
 from dimflow.engine.ops.normalization import layer_norm, moments, standardize
 from dimflow.engine.ops.positions import relative_rows, rotate, sinusoids
-from dimflow.engine.ops.reduction import count, cumsum, reduce
+from dimflow.engine.ops.reduction import batch_total, count, cumsum, reduce
 from dimflow.engine.ops.reshaping import (
     broadcast,
     full,
@@ -45,6 +45,7 @@ __all__ = [
     "Window",
     "activate",
     "attend",
+    "batch_total",
     "broadcast",
     "check_labels",
     "collapse",

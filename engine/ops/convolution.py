@@ -10,6 +10,7 @@ from dimflow.common.errors import ConfigError, describe_unknown
 from dimflow.engine.dims import Dim
 from dimflow.engine.errors import DimMismatchError
 from dimflow.engine.ops.dense import check_weight
+from dimflow.engine.ops.products import with_bias
 from dimflow.engine.ops.windows import Window, pad_for_windows
 from dimflow.engine.precision import in_compute_type
 from dimflow.engine.tensor import Scalar, Tensor, elementwise
@@ -31,8 +32,7 @@ def conv(
     check_weight(weight, [*(window.size for window in windows), in_dim.static_size // groups, out_dim.static_size])
 
     def kernel(raw: tf.Tensor) -> tf.Tensor:
-        raw = in_compute_type(partial(_convolve, windows=windows, groups=groups), raw, weight)
-        return raw if bias is None else tf.nn.bias_add(raw, bias)
+        return with_bias(in_compute_type(partial(_convolve, windows=windows, groups=groups), raw, weight), bias)
 
     return _slide(kernel, x, windows, in_dim, out_dim, fill=0)
 

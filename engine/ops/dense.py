@@ -9,8 +9,9 @@ import tensorflow as tf
 from dimflow.engine.dims import Dim
 from dimflow.engine.errors import DimMismatchError
 from dimflow.engine.ops.indexing import check_labels
-from dimflow.engine.ops.products import matmul
+from dimflow.engine.ops.products import matmul, with_bias
 from dimflow.engine.precision import in_compute_type
+from dimflow.engine.splitting import keep_batch_whole
 from dimflow.engine.tensor import Tensor, joint_lengths
 
 
@@ -20,9 +21,7 @@ def linear(x: Tensor, weight: tf.Tensor, bias: tf.Tensor | None = None, *, in_di
     x = x.with_finite_padding()
     others = x.other_dims(in_dim)
     # One large 2-D product is much faster than a batch of small ones.
-    rows = matmul(tf.reshape(x.arranged([*others, in_dim]), [-1, in_dim.static_size]), weight)
-    if bias is not None:
-        rows = tf.nn.bias_add(rows, bias)
+    rows = with_bias(matmul(tf.reshape(x.arranged([*others, in_dim]), [-1, in_dim.static_size]), weight), bias)
     return x.with_axes(tf.reshape(rows, [*map(x.extent, others), out_dim.static_size]), [*others, out_dim])
 
 
@@ -47,6 +46,8 @@ def dot(left: Tensor, right: Tensor, dims: Sequence[Dim]) -> Tensor:
 
     The result has the matched dims, then those of `left`, then those of `right`.
     """
+    if any(dim.is_batch for dim in dims):
+        keep_batch_whole("it sums a product over the batch")
     left, right = left.with_finite_padding(), right.with_finite_padding()
     for dim in dims:
         left, right = (left.fill_padding(dim, 0), right) if dim in left.lengths else (left, right.fill_padding(dim, 0))

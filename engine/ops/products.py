@@ -14,6 +14,8 @@ _ALIASING_WIDTH, _CACHE_LINE = 512, 16
 
 
 def matmul(rows: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
+    if weight.shape[0] == 1:  # The kernel for products is six times as slow at this one.
+        return rows * weight
     if not _aliases(weight.shape[1]):
         return in_compute_type(tf.matmul, rows, weight)
 
@@ -26,6 +28,11 @@ def matmul(rows: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
         return in_compute_type(tf.matmul, rows, weight), gradient
 
     return product(tf.convert_to_tensor(rows), tf.convert_to_tensor(weight))
+
+
+def with_bias(raw: tf.Tensor, bias: tf.Tensor | None) -> tf.Tensor:
+    """On one thread of a CPU, `tf.nn.bias_add` takes ten times as long."""
+    return raw if bias is None else raw + bias
 
 
 def outer_sum(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:

@@ -12,6 +12,7 @@ from dimflow.common.options import choose
 from dimflow.engine import target
 from dimflow.engine.dims import Dim, batch_dim
 from dimflow.engine.errors import DimMismatchError
+from dimflow.engine.splitting import keep_batch_whole, objections
 from dimflow.engine.tensor import Scalar, Tensor, elementwise, scalar, where
 
 
@@ -43,6 +44,8 @@ def reduce(x: Tensor, mode: str, dims: Sequence[Dim]) -> Tensor:
     if x.dtype.is_bool != (mode in ("any", "all")):
         raise DimMismatchError(f'the mode "{mode}" does not work on {x.dtype.name}; cast the input first')
     x.other_dims(*dims)
+    if any(dim.is_batch for dim in dims):
+        keep_batch_whole("it reduces the batch, as batch norm does")
     mask = _real_positions(x, dims)
     filled = x.with_finite_padding() if mask is None else where(mask, x.with_finite_padding(), neutral(x.dtype))
     indices = [filled.index(dim) for dim in dims]
@@ -61,8 +64,18 @@ def reduce(x: Tensor, mode: str, dims: Sequence[Dim]) -> Tensor:
     return result
 
 
+def batch_total(x: Tensor) -> tf.Tensor:
+    """The sum of all real values, for a loss. The totals of a batch's pieces add up to it, so a batch may be split."""
+    if not any(dim.is_batch for dim in x.dims):
+        keep_batch_whole("a loss is no sum over sequences")
+    with objections():
+        return tf.reduce_sum(reduce(x.cast(tf.float32), "sum", x.dims).raw)
+
+
 def count(x: Tensor, dims: Sequence[Dim]) -> Tensor:
     """How many real positions `dims` have together."""
+    if any(dim.is_batch for dim in dims):
+        keep_batch_whole("it counts over the batch")
     mask = _real_positions(x, dims)
     unmasked = math.prod(x.extent(dim) for dim in dims if mask is None or dim not in mask.dims)
     if mask is None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
-from dimflow.engine import ops
+from dimflow.engine import ops, splitting
 from dimflow.engine.dims import Dim
 from dimflow.engine.loops import Step, scan
 from dimflow.engine.loops.loop import Tensors
@@ -46,6 +46,8 @@ def run_cell(
         state = {name: along.child(name).keep(value) for name, value in state.items()}
         return CellResult(output, state, state)
 
+    if reverse:
+        splitting.keep_batch_whole("the two directions of its recurrent layers already run side by side")
     if cell.sequence:
         states = _packed(cell, x, along, first, out_dim, reverse)
         output = states[cell.state_names[-1]]
