@@ -92,6 +92,11 @@ def read_parameters(prefix: StrPath) -> Values:
         return {name: np.asarray(reader.get_tensor(name)) for name in names}
 
 
+def read_entry(prefix: StrPath, name: str) -> NDArray[Any] | None:
+    with _reader(prefix) as reader:
+        return np.asarray(reader.get_tensor(name)) if reader.has_tensor(name) else None
+
+
 def is_parameter(name: str) -> bool:
     return not _TRAINING_STATE.fullmatch(name)
 

@@ -6,6 +6,8 @@ from typing import Any
 import tensorflow as tf
 
 from dimflow.engine.config.tf_views import v2
+from dimflow.engine.ops.activations import safe_exp as safe_exp
+from dimflow.engine.ops.activations import safe_log as safe_log
 
 
 def where_bc(condition: tf.Tensor, x: Any, y: Any, name: str | None = None) -> tf.Tensor:
@@ -24,17 +26,6 @@ def get_shape(x: tf.Tensor) -> list[int | tf.Tensor]:
 def check_input_dim(x: tf.Tensor, axis: int, dim: int | tf.Tensor) -> tf.Tensor:
     with tf.control_dependencies([tf.debugging.assert_equal(get_shape_dim(x, axis), dim)]):
         return tf.identity(x)
-
-
-def safe_log(x: tf.Tensor, eps: float = 1e-20, use_fake_grad: bool = True) -> tf.Tensor:
-    """With `use_fake_grad`, the gradient passes the floor at `eps` as if it were not there."""
-    floored = tf.maximum(x, eps)
-    return tf.math.log(tf.stop_gradient(floored) + (x - tf.stop_gradient(x)) if use_fake_grad else floored)
-
-
-def safe_exp(x: tf.Tensor, eps: float = 1e-20) -> tf.Tensor:
-    limit = -tf.math.log(tf.cast(eps, x.dtype))
-    return tf.exp(tf.grad_pass_through(lambda value: tf.clip_by_value(value, -limit, limit))(x))
 
 
 def expand_dims_unbroadcast(x: tf.Tensor, axis: int, dim: int | tf.Tensor, name: str | None = None) -> tf.Tensor:

@@ -19,11 +19,13 @@ from dimflow.engine.dims import Dim
 from dimflow.engine.errors import DimMismatchError
 from dimflow.engine.netdict.layer_scope import LayerScope
 from dimflow.engine.netdict.matching import align
-from dimflow.engine.ops.activations import TAME
+from dimflow.engine.ops.activations import POINTWISE, TAME
 from dimflow.engine.tensor import Axis, Tensor, elementwise, joint_dims, joint_lengths
 
-_HELPERS = {"numpy": np, "log_sigmoid": tf.math.log_sigmoid, "swish": tf.nn.silu, "gelu": tf.nn.gelu} | {
-    name: value for name, value in vars(tf_helpers).items() if getattr(value, "__module__", None) == tf_helpers.__name__
+_HELPERS = {
+    "numpy": np,
+    **{name: POINTWISE[name] for name in ("gelu", "log_sigmoid", "safe_exp", "safe_log", "swish")},
+    **{name: each for name, each in vars(tf_helpers).items() if getattr(each, "__module__", "") == tf_helpers.__name__},
 }
 
 

@@ -4,7 +4,7 @@ Each is a function of the layer's result and its target, and gives a value or an
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import tensorflow as tf
@@ -12,7 +12,7 @@ import tensorflow as tf
 from dimflow.common.errors import ConfigError
 from dimflow.common.options import check_options, choose
 from dimflow.engine import ops, splitting
-from dimflow.engine.config.tf_helpers import safe_log
+from dimflow.engine.ops.activations import safe_log
 from dimflow.engine.dims import batch_dim
 from dimflow.engine.errors import DimMismatchError
 from dimflow.engine.netdict.graph import LossDefinition, Ref
@@ -42,9 +42,9 @@ def loss(name: str, *, needs_target: bool = True) -> Callable[[F], F]:
     """Register `function(scope, result, target, *, options...) -> Measure`."""
 
     def register(function: F) -> F:
-        described = describe(name, function, Traits(sized=needs_target))
-        vars(described)["links"] = {**described.links, "custom_inv_norm_factor": Link(frozenset(), False)}
-        LOSSES[name] = described
+        described = describe(name, function, Traits(needs_target=needs_target))
+        links = {**described.links, "custom_inv_norm_factor": Link(frozenset(), False)}
+        LOSSES[name] = replace(described, links=links)
         return function
 
     return register
@@ -61,7 +61,7 @@ def measure(
 ) -> Measure:
     described = loss_class(name)
     check_options(described.function, options, also_known=COMMON_LOSS_OPTIONS)
-    if target is None and described.traits.sized:
+    if target is None and described.traits.needs_target:
         raise ConfigError(f'the loss "{name}" needs a "target"')
     found: Any = described.function(
         scope, result, target, **{k: v for k, v in options.items() if k in described.options}

@@ -47,6 +47,7 @@ class Traits:
     broadcasts: bool = False  # Its output has the dims of its inputs.
     stateful: bool = False  # In a loop, it depends on earlier steps.
     input_is_optional: bool = False
+    needs_target: bool = False  # of a loss
     stays_in_loop: Callable[[Mapping[str, Any]], bool] = lambda options: False
     initial_output: Callable[[Any], Tensor | None] = lambda scope: None  # its "prev:", unless the option says so
     bodies: Mapping[str, BodyKind] = field(default_factory=dict)  # the options in which a dict holds further layers

@@ -156,16 +156,16 @@ def _from_file(
     stored = params_prefix + name.removeprefix(load_if_prefix)
 
     def load(shape: tuple[int, ...], rng: np.random.Generator) -> NDArray[Any]:
-        try:
-            reader = tf.train.load_checkpoint(str(filename))
-        except (tf.errors.OpError, ValueError):
-            raise InputError(f'{filename}: the checkpoint under "load_on_init" is missing or damaged') from None
-        found = reader.get_variable_to_shape_map().get(stored)
+        from dimflow.engine.checkpoint import read_entry  # It imports the model, which imports this.
+
+        found = read_entry(filename, stored)
         if found is None and ignore_missing:
             return spec.initializer(shape, rng)
-        if found != list(shape):
-            problem = "is missing" if found is None else f"has the shape {found}, but the network needs {list(shape)}"
+        if found is None:
+            raise InputError(f'{filename}: "{stored}" is missing')
+        if found.shape != shape:
+            problem = f"has the shape {list(found.shape)}, but the network needs {list(shape)}"
             raise InputError(f'{filename}: "{stored}" {problem}')
-        return np.asarray(reader.get_tensor(stored))
+        return found
 
     return dataclasses.replace(spec, initializer=load, preloaded=True)

@@ -7,9 +7,20 @@ from typing import Any
 import tensorflow as tf
 
 from dimflow.common.options import choose
-from dimflow.engine.config.tf_helpers import safe_exp, safe_log
 from dimflow.engine.dims import Dim
+from dimflow.engine.ops.reduction import lowest
 from dimflow.engine.tensor import Tensor, elementwise
+
+
+def safe_log(x: tf.Tensor, eps: float = 1e-20, use_fake_grad: bool = True) -> tf.Tensor:
+    """With `use_fake_grad`, the gradient passes the floor at `eps` as if it were not there."""
+    floored = tf.maximum(x, eps)
+    return tf.math.log(tf.stop_gradient(floored) + (x - tf.stop_gradient(x)) if use_fake_grad else floored)
+
+
+def safe_exp(x: tf.Tensor, eps: float = 1e-20) -> tf.Tensor:
+    limit = -tf.math.log(tf.cast(eps, x.dtype))
+    return tf.exp(tf.grad_pass_through(lambda value: tf.clip_by_value(value, -limit, limit))(x))
 
 
 def swish(x: tf.Tensor, beta: float = 1.0) -> tf.Tensor:
@@ -84,10 +95,5 @@ def log_softmax(x: Tensor, dim: Dim) -> Tensor:
 
 
 def _normalize(function: Callable[..., tf.Tensor], x: Tensor, dim: Dim) -> Tensor:
-    x = x.with_finite_padding().fill_padding(dim, floor(x.dtype))
+    x = x.with_finite_padding().fill_padding(dim, lowest(x.dtype))
     return dataclasses.replace(x, raw=function(x.raw, axis=x.index(dim))).fill_padding(dim, 0)
-
-
-def floor(dtype: tf.DType) -> float:
-    """A score that gets no weight. Unlike minus infinity, it keeps an empty sequence from turning into NaN."""
-    return float(dtype.min) / 2

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import tensorflow as tf
 
 from dimflow.engine.dims import Dim, automatic_dim
-from dimflow.engine.ops.activations import floor
+from dimflow.engine.ops.reduction import lowest
 from dimflow.engine.ops.dense import dot, project
 from dimflow.engine.ops.positions import rotate
 from dimflow.engine.ops.reshaping import broadcast, full, rename_dim, split_dim
@@ -50,7 +50,7 @@ def attend(
         scores += dot(query, key_shift, [feature])
     if time in keys.lengths:
         allowed = keys.axis(time).mask() & allowed if allowed else keys.axis(time).mask()
-    scores = where(allowed, scores, floor(scores.dtype)) if allowed else scores
+    scores = where(allowed, scores, lowest(scores.dtype)) if allowed else scores
     weights = scores.transposed([*scores.other_dims(time), time]).map(tf.nn.softmax)
     result = dot(drop(weights) if drop else weights, _leading(values, matched), [time])
     own = [dim for dim in values.inner_dims if dim not in scores.dims]

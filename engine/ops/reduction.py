@@ -16,7 +16,8 @@ from dimflow.engine.splitting import keep_batch_whole, objections
 from dimflow.engine.tensor import Scalar, Tensor, elementwise, scalar, where
 
 
-def _lowest(dtype: tf.DType) -> Scalar:
+def lowest(dtype: tf.DType) -> Scalar:
+    """Below any score. Unlike minus infinity, it keeps an empty sequence from turning into NaN."""
     return float(dtype.min) / 2 if dtype.is_floating else int(dtype.min)
 
 
@@ -28,10 +29,10 @@ def _highest(dtype: tf.DType) -> Scalar:
 _MODES: dict[str, tuple[Callable[..., tf.Tensor], Callable[[tf.DType], Scalar]]] = {
     "sum": (tf.reduce_sum, lambda dtype: 0),
     "mean": (tf.reduce_sum, lambda dtype: 0),
-    "max": (tf.reduce_max, _lowest),
+    "max": (tf.reduce_max, lowest),
     "min": (tf.reduce_min, _highest),
-    "logsumexp": (tf.reduce_logsumexp, _lowest),
-    "argmax": (tf.argmax, _lowest),
+    "logsumexp": (tf.reduce_logsumexp, lowest),
+    "argmax": (tf.argmax, lowest),
     "argmin": (tf.argmin, _highest),
     "any": (tf.reduce_any, lambda dtype: False),
     "all": (tf.reduce_all, lambda dtype: True),

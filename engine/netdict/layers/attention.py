@@ -14,7 +14,7 @@ from dimflow.engine.netdict.axes import AxisRef
 from dimflow.engine.netdict.layer_scope import LayerScope
 from dimflow.engine.netdict.layers.sequences import within
 from dimflow.engine.netdict.registry import LayerResult, layer
-from dimflow.engine.ops.activations import floor
+from dimflow.engine.ops.reduction import lowest
 from dimflow.engine.ops.attention import KeyShift, key_time
 from dimflow.engine.tensor import Axis, Tensor, scalar, where
 
@@ -38,7 +38,7 @@ def softmax_over_spatial(
     if (start, window_start, window_size) == (None, None, None):
         return normalize(x, dim)
     inside = within(x.axis(dim).positions(), start, window_start, window_size)
-    return where(inside, normalize(where(inside, x, floor(x.dtype)), dim), floor(x.dtype) if log_space else 0)
+    return where(inside, normalize(where(inside, x, lowest(x.dtype)), dim), lowest(x.dtype) if log_space else 0)
 
 
 @layer("generic_attention")
