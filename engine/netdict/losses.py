@@ -12,7 +12,6 @@ import tensorflow as tf
 from dimflow.common.errors import ConfigError
 from dimflow.common.options import check_options, choose
 from dimflow.engine import ops, splitting
-from dimflow.engine.ops.activations import safe_log
 from dimflow.engine.dims import batch_dim
 from dimflow.engine.errors import DimMismatchError
 from dimflow.engine.netdict.graph import LossDefinition, Ref
@@ -20,6 +19,7 @@ from dimflow.engine.netdict.layer_scope import LayerScope
 from dimflow.engine.netdict.matching import as_target_for
 from dimflow.engine.netdict.registry import F, LayerClass, LayerResult, Link, Traits, describe
 from dimflow.engine.network import Loss
+from dimflow.engine.ops.activations import safe_log
 from dimflow.engine.tensor import Axis, Tensor, elementwise, scalar, where
 
 COMMON_LOSS_OPTIONS = {

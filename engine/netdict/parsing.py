@@ -164,7 +164,7 @@ class _Parser:
             loss_options = dict(options.get("loss_opts") or {})
             for key in loss.links.keys() & loss_options.keys():
                 loss_options[key] = self._linked(loss_options[key], loss.links[key], names, None)
-            needs_target = node.target and (loss.traits.sized or "target" in options)
+            needs_target = node.target and (loss.traits.needs_target or "target" in options)
             self.read(Ref(node), None)
             self.losses.append(
                 LossDefinition(

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import tensorflow as tf
 
 from dimflow.engine.dims import Dim, automatic_dim
-from dimflow.engine.ops.reduction import lowest
 from dimflow.engine.ops.dense import dot, project
 from dimflow.engine.ops.positions import rotate
+from dimflow.engine.ops.reduction import lowest
 from dimflow.engine.ops.reshaping import broadcast, full, rename_dim, split_dim
 from dimflow.engine.tensor import Axis, Tensor, elementwise, joint_order, where
 

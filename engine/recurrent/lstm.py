@@ -140,7 +140,11 @@ def _loop(
         pairs = zip(lists, items, strict=True)
         return done + 1, state, [tf.raw_ops.TensorListSetItem(input_handle=a, index=step, item=b) for a, b in pairs]
 
-    shapes = tf.TensorShape([]), [tf.TensorShape([None, each.shape[1]]) for each in state], [each.shape for each in lists]
+    shapes = (
+        tf.TensorShape([]),
+        [tf.TensorShape([None, each.shape[1]]) for each in state],
+        [each.shape for each in lists],
+    )
     _, state, lists = tf.while_loop(
         lambda done, *_: done < packing.steps, iterate, (0, state, lists), shapes, parallel_iterations=1
     )

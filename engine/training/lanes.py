@@ -1,11 +1,7 @@
-"""Running a batch as one piece for each core, side by side.
+"""Splitting a batch into one piece for each core.
 
 Cores that share every op spend much of their time waiting for each other. Apart, each also pads its sequences less.
 """
-
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,18 +10,11 @@ from dimflow.engine.data.dataset import Indices
 from dimflow.engine.extern_data import size_key
 from dimflow.engine.training.feeding import Part
 
-T = TypeVar("T")
 
-
-class Lanes:
-    def __init__(self, count: int) -> None:
-        self.count = count
-        self._threads = ThreadPoolExecutor(count, "lane")
-
-    def run(self, work: Callable[[Part, int, int], T], part: Part) -> list[T]:
-        """The results of `work(piece, lane, number of pieces)`."""
-        pieces = share_by_length(_lengths(part), self.count)
-        return list(self._threads.map(lambda lane: work(part.take(pieces[lane]), lane, len(pieces)), range(len(pieces))))
+def split_by_length(part: Part, count: int) -> list[Indices]:
+    """By the lengths of the key that has the most frames."""
+    found = [np.asarray(part.arrays[name]) for key in part.arrays if (name := size_key(key, 0)) in part.arrays]
+    return share_by_length(max(found, key=lambda each: int(each.sum()), default=np.ones(len(part), np.int32)), count)
 
 
 def share_by_length(lengths: NDArray[np.integer], count: int) -> list[Indices]:
@@ -44,9 +33,3 @@ def share_by_length(lengths: NDArray[np.integer], count: int) -> list[Indices]:
         middle = (low + high) // 2
         low, high = (low, middle) if len(ends(middle)) <= count else (middle + 1, high)
     return np.split(order, ends(low)[:-1])
-
-
-def _lengths(part: Part) -> NDArray[np.integer]:
-    """Those of the key that has the most frames."""
-    found = [np.asarray(part.arrays[name]) for key in part.arrays if (name := size_key(key, 0)) in part.arrays]
-    return max(found, key=lambda lengths: int(lengths.sum()), default=np.ones(len(part), np.int32))

@@ -1,9 +1,11 @@
 """A model with its optimizer, and what happens to one batch."""
 
 import fnmatch
+import functools
 import hashlib
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,15 +18,18 @@ from dimflow.engine.checkpoint import STATE_PREFIX, Values
 from dimflow.engine.errors import CheckError
 from dimflow.engine.model import Blueprint, Model
 from dimflow.engine.network import Emission
+from dimflow.engine.runtime import lanes
 from dimflow.engine.training.devices import Devices
 from dimflow.engine.training.diagnosis import NotFiniteError, explain_not_finite
 from dimflow.engine.training.feeding import Part, StepInput
+from dimflow.engine.training.lanes import split_by_length
 from dimflow.engine.training.options import UpdateOptions
 from dimflow.engine.training.step import Factors, Faults
 from dimflow.engine.training.steps import Steps
 from dimflow.engine.training.updates import Updates
 
 _FIRST_LOSS_SCALE, _MIN_LOSS_SCALE, _STEPS_TO_DOUBLE_LOSS_SCALE = 2.0**10, 2.0**-14, 2000
+_LANE_STEP_STRIDE = 1 << 28  # Each lane draws dropout masks of its own.
 _OPTIMIZER = f"{STATE_PREFIX}optimizer/"
 _PENDING = f"{STATE_PREFIX}accumulated_gradient"
 _LAYOUT = f"{STATE_PREFIX}optimizer_layout"
@@ -73,7 +78,7 @@ class Learner:
         self.steps = Steps(model, self.blueprint, frozen, options, devices, warn)
         graph = self.steps.get(training=True)
         self._updates = Updates(graph.parameters, graph.statistics, options, devices, model.seed)
-        self._counters = _Counters()
+        self._counters, self._lane_threads = _Counters(), ThreadPoolExecutor(lanes())
         self._pending: tf.Tensor | None = None  # the sum of the gradients since the last update
         shapes = {name: variable.shape.as_list() for name, variable in graph.parameters.items()}
         self._layout = hashlib.sha256(repr([shapes, list(self._updates.slots)]).encode()).hexdigest().encode()
@@ -96,7 +101,7 @@ class Learner:
         return outcome
 
     def evaluate(self, batch: StepInput, step: int) -> Outcome:
-        outcome = self._run(batch.parts, step, Factors(batch.weight), training=False)
+        outcome = self._in_lanes(batch.parts, step, Factors(batch.weight), training=False)
         if not outcome.finite and self.options.stop_on_nonfinite_train_score:
             raise NotFiniteError(explain_not_finite(self.steps.get(False), batch.parts, step, outcome.gradient))
         return outcome
@@ -105,10 +110,10 @@ class Learner:
         """In float16, the loss is scaled up as far as the gradient stays finite. An overflow repeats the batch."""
         counters = self._counters
         if self.options.mixed_precision != "float16":
-            return self._run(batch.parts, step, Factors(batch.weight), training=True)
+            return self._in_lanes(batch.parts, step, Factors(batch.weight), training=True)
         scale = counters.loss_scale * (2 if counters.steps_at_loss_scale >= _STEPS_TO_DOUBLE_LOSS_SCALE else 1)
         while True:
-            outcome = self._run(batch.parts, step, Factors(batch.weight, loss_scale=scale), training=True)
+            outcome = self._in_lanes(batch.parts, step, Factors(batch.weight, loss_scale=scale), training=True)
             if outcome.finite or not np.isfinite(outcome.losses).all() or scale <= _MIN_LOSS_SCALE:
                 break
             scale, counters.steps_at_loss_scale = scale / 2, 0
@@ -116,6 +121,22 @@ class Learner:
             counters.steps_at_loss_scale = counters.steps_at_loss_scale + 1 if scale == counters.loss_scale else 0
             counters.loss_scale = scale
         return outcome
+
+    def _in_lanes(self, parts: Sequence[Part], step: int, factors: Factors, *, training: bool) -> Outcome:
+        """Run one piece of the batch on each core, where that is possible."""
+        count = min(lanes(), len(parts[0]))
+        if count == 1 or self.blueprint.why_whole or self._devices.replicas > 1 or self.steps.is_compiled(training):
+            return self._run(parts, step, factors, training=training)
+        pieces, counts = split_by_length(parts[0], count), None
+        if training and any(loss.normalized for loss in self.blueprint.result.losses.values()):
+            counts = self.blueprint.counts(parts[0].arrays).numpy()
+
+        def run(lane: int) -> Outcome:
+            own = step + lane * _LANE_STEP_STRIDE, factors._replace(share=1 / len(pieces))
+            return self._run([parts[0].take(pieces[lane])], *own, training=training, counts=counts)
+
+        outcomes = list(self._lane_threads.map(run, range(len(pieces))))
+        return functools.reduce(_joined, outcomes)._replace(pieces=max(each.pieces for each in outcomes))
 
     def _run(
         self, parts: Sequence[Part], step: int, factors: Factors, *, training: bool, counts: NDArray[Any] | None = None

@@ -66,13 +66,20 @@ def test_a_network_that_treats_each_sequence_alone_may_be_split():
     ("layers", "reason"),
     [
         ({"hidden": linear(3, batch_norm={"masked_time": True})}, "batch"),
-        ({"mean": layer("reduce", mode="mean", axes="B"), "hidden": layer("combine", ["data", "mean"], kind="sub")}, "along the batch"),
+        (
+            {"mean": layer("reduce", mode="mean", axes="B"), "hidden": layer("combine", ["data", "mean"], kind="sub")},
+            "along the batch",
+        ),
         ({"hidden": layer("eval", eval="tf.roll(source(0), 1, axis=0)")}, "sees the batch"),
         ({"hidden": layer("rec", unit="lstm", n_out=3, direction=-1)}, "two directions"),
         ({"prior": layer("variable", [], shape=[2], add_batch_axis=False, loss="as_is")}, "no sum over sequences"),
         ({"extra": linear(1, loss="as_is", loss_opts={"custom_norm_factor": 0.5})}, "no sum over sequences"),
         (
-            {"extra": linear(1, loss="as_is", loss_opts={"use_normalized_loss": True, "custom_inv_norm_factor": "hidden"})},
+            {
+                "extra": linear(
+                    1, loss="as_is", loss_opts={"use_normalized_loss": True, "custom_inv_norm_factor": "hidden"}
+                )
+            },
             "once the network has run",
         ),
     ],

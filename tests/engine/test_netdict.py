@@ -236,7 +236,7 @@ def test_load_on_init_reads_another_checkpoint(tmp_path):
         model = model_of(
             {
                 "output": layer(
-                    "subnetwork", subnetwork={"output": linear(2, **options)}, load_on_init=str(tmp_path / "lm")
+                    "subnetwork", subnetwork={"output": linear(2, **options)}, load_on_init=f"{tmp_path}/lm.index"
                 )
             }
         )
@@ -244,7 +244,7 @@ def test_load_on_init_reads_another_checkpoint(tmp_path):
         return model
 
     assert (built(with_bias=False).variables["output/output/W"].numpy() == 7).all()
-    with pytest.raises(InputError, match='lm: "output/b" is missing'):
+    with pytest.raises(InputError, match=r'lm\.index: "output/b" is missing'):
         built()
 
 

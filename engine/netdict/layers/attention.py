@@ -14,8 +14,8 @@ from dimflow.engine.netdict.axes import AxisRef
 from dimflow.engine.netdict.layer_scope import LayerScope
 from dimflow.engine.netdict.layers.sequences import within
 from dimflow.engine.netdict.registry import LayerResult, layer
-from dimflow.engine.ops.reduction import lowest
 from dimflow.engine.ops.attention import KeyShift, key_time
+from dimflow.engine.ops.reduction import lowest
 from dimflow.engine.tensor import Axis, Tensor, scalar, where
 
 
