@@ -48,6 +48,13 @@ class Beam:
     def final_scores(self, result: LoopResult) -> Tensor:
         return result.state[f":scores of {self.dim.name}"]
 
+    def mean_scores(self, result: LoopResult, *, end_is_kept: bool = False) -> Tensor:
+        """After a search with length normalisation, in which all scores grew with the longest hypothesis."""
+        scores, lengths = self.final_scores(result), result.axis.sizes()
+        longest = ops.reduce(where(scores > EMPTY / 2, lengths, 0), "max", [self.dim])
+        steps = elementwise(tf.maximum, longest + int(not end_is_kept), 1).cast(tf.float32)
+        return where(scores > EMPTY / 2, scores / steps, EMPTY)
+
     def _state(self, step: Step) -> Step:
         return Step(step.turn, f":scores of {self.dim.name}")
 
@@ -130,4 +137,5 @@ def beam_search(
         beam.end(step, elementwise(tf.equal, chosen, eos))
 
     result = run_loop(extend, Axis.of_lengths(automatic_dim("hypothesis"), max_length), must_end=True)
-    return Hypotheses(result.outputs[":label"], beam.final_scores(result))
+    scores = beam.mean_scores(result) if length_normalization else beam.final_scores(result)
+    return Hypotheses(result.outputs[":label"], scores)

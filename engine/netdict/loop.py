@@ -133,8 +133,11 @@ def _iterate(
         frame.results = {node: each.map(lambda x: _shortened(x, result.axis)) for node, each in frame.results.items()}
     for node in kept:
         frame.add(node, forms[node].map_named(partial(_collected, result, node)))
+    choices = [node for node in plan.inside if node.layer_class and node.layer_class.name == "choice"]
+    normalized = any(node.options.get("length_normalization", True) for node in choices[-1:])
     for beam in beams:
-        frame.run.beam_scores[beam.dim] = beam.final_scores(result)
+        scores = beam.mean_scores(result, end_is_kept=include_end) if normalized else beam.final_scores(result)
+        frame.run.beam_scores[beam.dim] = scores
     for name, values in result.outputs.items():
         if name.startswith(_UPDATE):
             frame.scope.propose(name.removeprefix(_UPDATE), tf.reduce_mean(values.raw, values.index(steps.dim)))

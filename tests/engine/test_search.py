@@ -92,11 +92,20 @@ def test_a_wide_beam_equals_exhaustive_search(normalize):
     ended = [(*labels, 0) for length in range(3) for labels in itertools.product((1, 2), repeat=length)]
     candidates = ended + list(itertools.product((1, 2), repeat=3))
     expected = [
-        (labels[: -1 if labels[-1] == 0 else None], score * (3 / len(labels) if normalize else 1))
+        (labels[: -1 if labels[-1] == 0 else None], score * (3 / 4 / len(labels) if normalize else 1))
         for labels, score in zip(candidates, forced_scores(sequence, candidates), strict=True)
     ]
     [found] = search(decoder(20, length_normalization=normalize), [sequence])
     assert_same_hypotheses(found, sorted(expected, key=lambda each: -each[1]))
+
+
+def test_a_normalized_score_is_the_mean_log_probability():
+    [sequence] = random_sequences([30], 3)
+    [found] = search(decoder(3), [sequence])
+    with_end = [(*labels, 0) for labels, _ in found]
+    assert max(map(len, with_end)) < 30
+    means = [total / len(labels) for labels, total in zip(with_end, forced_scores(sequence, with_end), strict=True)]
+    np.testing.assert_allclose([score for _, score in found], means, rtol=1e-4)
 
 
 def test_hypotheses_do_not_depend_on_the_batch_and_an_empty_input_has_an_empty_one():

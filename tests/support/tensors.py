@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from dimflow.engine import SpatialDim, batch_dim, checks
+from dimflow.engine.target import tracing_for
 from dimflow.engine.tensor import Tensor
 
 TIME = SpatialDim("time")
@@ -54,7 +55,7 @@ def run(mode, function, *tensors):
     """Call `function` as a step does: in a graph no dynamic size is known, and checks are raised afterwards."""
 
     def step(*inputs):
-        with checks.collect() as flags:
+        with checks.collect() as flags, tracing_for(compiled=mode == "xla"):
             return function(*inputs), flags
 
     if mode == "eager":
