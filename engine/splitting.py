@@ -10,7 +10,8 @@ _objections: ContextVar[list[str] | None] = ContextVar("objections", default=Non
 @contextmanager
 def objections() -> Iterator[list[str]]:
     """Gather the reasons that the code in this block gives for keeping a batch whole. An outer block hears none."""
-    token = _objections.set(found := [])
+    found: list[str] = []
+    token = _objections.set(found)
     try:
         yield found
     finally:

@@ -126,7 +126,7 @@ def _loop(
     *,
     backwards: bool = False,
 ) -> tuple[Arrays, list[_Steps]]:
-    """Like `tf.scan`, but the steps may differ in their number of rows, and nothing is stacked unless it is asked for."""
+    """Like `tf.scan`, but steps may differ in their number of rows, and nothing is stacked unasked."""
     dtype = state[0].dtype
     rows = tf.shape(state[0])[0] if target.is_compiled() else -1
     lists = [

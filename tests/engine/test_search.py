@@ -75,8 +75,8 @@ def search(network, sequences, mode="eager"):
     return n_best(*run(mode, step, data))
 
 
-def forced_scores(sequence, candidates):
-    network = decoder(1)
+def forced_scores(sequence, candidates, network=None):
+    network = network or decoder(1)
     inputs = {"data": batched([sequence] * len(candidates), FEATURE), "classes": label_batch(candidates)}
     runner = Runner(network, inputs)
     runner.network = type(runner.network)(network, runner.extern_data, output="output/fused")
@@ -101,10 +101,13 @@ def test_a_wide_beam_equals_exhaustive_search(normalize):
 
 def test_a_normalized_score_is_the_mean_log_probability():
     [sequence] = random_sequences([30], 3)
-    [found] = search(decoder(3), [sequence])
+    network = decoder(3)
+    network["output"]["unit"]["fused"]["eval"] += " + [4.0, 0.0, 0.0]"  # so that all end before the limit
+    [found] = search(network, [sequence])
     with_end = [(*labels, 0) for labels, _ in found]
-    assert max(map(len, with_end)) < 30
-    means = [total / len(labels) for labels, total in zip(with_end, forced_scores(sequence, with_end), strict=True)]
+    lengths = np.array(list(map(len, with_end)))
+    assert lengths.min() < lengths.max() < 30
+    means = forced_scores(sequence, with_end, network) / lengths
     np.testing.assert_allclose([score for _, score in found], means, rtol=1e-4)
 
 
