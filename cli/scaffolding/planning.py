@@ -50,7 +50,7 @@ SMALL = Size(
     weight_decay=0.2,
     batch_seconds=20,
     heard_hours=45,
-    passes=(45, 120),
+    passes=(45, 90),
 )
 MEDIUM = Size(
     name="medium",
