@@ -10,15 +10,18 @@ Each signature takes `features` [batch, time, feature] and their `lengths` [batc
 import logging
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
+from tensorflow.core.protobuf import saved_model_pb2
 
 from dimflow.common.errors import ConfigError, InputError
 from dimflow.common.files import StrPath
 from dimflow.engine import checks
+from dimflow.engine.checkpoint import load_checkpoint
 from dimflow.engine.errors import CheckError
 from dimflow.engine.extern_data import size_key
 from dimflow.engine.loops.beam import EMPTY
@@ -62,6 +65,7 @@ class SavedModelWriter:
         root.parameters = self._variables
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(root, os.fspath(folder), signatures=self._signatures, options=options)
+        _forget_custom_gradients(Path(folder, "saved_model.pb"))
 
     def _trace(self, model: Model, finish: Callable[[NetworkOutput], Outputs], *, search: bool) -> Function:
         if (sizes := [dim.size for dim in model.extern_data.spec("data").dims]) != [None, self._feature_size]:
@@ -69,7 +73,11 @@ class SavedModelWriter:
                 f'the features have {self._feature_size} values a frame, but "data" has the shape {sizes}'
             )
         model.variables = dict(self._variables)
-        blueprint = load_for_recognition(model, self._checkpoint, search=search)
+        if self._signatures:  # The first has shown that the checkpoint is this model's. This one may be a part of it.
+            blueprint = model.build(with_losses=False, search=search)
+            load_checkpoint(self._checkpoint, {n: v for n, v in model.variables.items() if n not in self._variables})
+        else:
+            blueprint = load_for_recognition(model, self._checkpoint, search=search)
         if others := [key for key in blueprint.keys if key != "data"]:
             raise ConfigError(f'an exported model gets only the audio\'s "data", but this one also reads "{others[0]}"')
         self._variables |= model.variables
@@ -95,8 +103,7 @@ def _broken(flags: checks.Checks, *, fatal: bool) -> tf.Tensor:
 
 def _refuse_python(function: Function) -> None:
     """TensorFlow saves such a call without complaint, and fails when the model is used."""
-    graph = function.graph.as_graph_def()
-    for node in (*graph.node, *(node for each in graph.library.function for node in each.node_def)):
+    for node in _nodes(function.graph.as_graph_def()):
         if node.op in _CALLS_OF_PYTHON:
             raise ConfigError(
                 "the network calls Python through tf.py_function or tf.numpy_function, which a SavedModel cannot hold; "
@@ -104,8 +111,21 @@ def _refuse_python(function: Function) -> None:
             )
 
 
+def _forget_custom_gradients(path: Path) -> None:
+    """Nothing is trained here, yet TensorFlow would warn on each load that they were not saved."""
+    saved = saved_model_pb2.SavedModel.FromString(path.read_bytes())
+    for node in _nodes(saved.meta_graphs[0].graph_def):
+        if node.op == "IdentityN":
+            node.attr.pop("_gradient_op_type", None)
+    path.write_bytes(saved.SerializeToString(deterministic=True))
+
+
+def _nodes(graph: Any) -> list[Any]:
+    return [*graph.node, *(node for function in graph.library.function for node in function.node_def)]
+
+
 class SavedNetwork:
-    """Runs what `SavedModelWriter` wrote, on one sequence at a time."""
+    """Runs what `SavedModelWriter` wrote, on one sequence at a time, which messages call `name`."""
 
     def __init__(self, folder: StrPath) -> None:
         try:
@@ -116,22 +136,31 @@ class SavedNetwork:
     def has(self, signature: str) -> bool:
         return signature in self._loaded.signatures
 
-    def log_posteriors(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
-        outputs = self._run("ctc", features)
+    @property
+    def feature_size(self) -> int:
+        [size] = {each.structured_input_signature[1]["features"].shape[2] for each in self._loaded.signatures.values()}
+        return int(size)
+
+    @property
+    def ctc_classes(self) -> int:
+        return int(self._loaded.signatures["ctc"].structured_outputs["log_posteriors"].shape[2])
+
+    def log_posteriors(self, features: NDArray[np.float32], name: str) -> NDArray[np.float32]:
+        outputs = self._run("ctc", features, name)
         return outputs["log_posteriors"][: outputs["lengths"]]
 
-    def best_labels(self, features: NDArray[np.float32]) -> list[int]:
-        outputs = self._run("search", features)
+    def best_labels(self, features: NDArray[np.float32], name: str) -> list[int]:
+        outputs = self._run("search", features, name)
         best = outputs["scores"].argmax()
         labels = outputs["labels"][best, : outputs["lengths"][best]]
         return list(labels.tolist()) if outputs["scores"][best] > EMPTY / 2 else []
 
-    def _run(self, signature: str, features: NDArray[np.float32]) -> dict[str, NDArray[Any]]:
+    def _run(self, signature: str, features: NDArray[np.float32], name: str) -> dict[str, NDArray[Any]]:
         outputs = self._loaded.signatures[signature](
             features=tf.constant(features[None]), lengths=tf.constant([len(features)])
         )
         for message in outputs.pop("errors").numpy():
-            raise CheckError(message.decode())
+            raise CheckError(f"{name}: {message.decode()}")
         for message in outputs.pop("warnings").numpy():
-            logging.getLogger(__name__).warning("warning: %s", message.decode())
+            logging.getLogger(__name__).warning("warning: %s: %s", name, message.decode())
         return {name: value.numpy()[0] for name, value in outputs.items()}

@@ -1,9 +1,9 @@
 """Exporting a trained model, for use without a manager."""
 
 import datetime
-import math
 import os
 import shutil
+import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Literal
 
@@ -17,6 +17,7 @@ from dimflow.speech.corpus import read_corpus
 from dimflow.speech.decoding.search import BEAM, MAX_ACTIVE, Scales
 from dimflow.speech.features import LogMel
 from dimflow.speech.units import load_units
+from dimflow.workflow.environment import describe_environment
 
 _PLAIN_SCALES = Scales()
 
@@ -68,11 +69,14 @@ class ExportModelJob(DimflowJob):
         from dimflow.speech.decoding.posteriors import read_vector
         from dimflow.speech.transcription.settings import DEFAULT_MAX_SECONDS, Search, Settings, describe_features
 
-        durations = (each.duration() for corpus in self.corpora for each in read_corpus(corpus.get_path()))
+        durations = [each.duration() for corpus in self.corpora for each in read_corpus(corpus.get_path())]
         settings = Settings(
             features=describe_features(resolved(self.features)),
             subtract_speaker_mean=self.subtract_speaker_mean,
-            max_seconds=math.floor(10 * max(durations) + 1.5) / 10 if self.corpora else DEFAULT_MAX_SECONDS,
+            # It is rounded up by more than resampling can add.
+            max_seconds=round(max(durations) + 0.1, 1) if durations else DEFAULT_MAX_SECONDS,
+            # A decoder that has learnt where sentences end skips words in what is unusually long. CTC does not.
+            usual_seconds=round(statistics.median(durations), 1) if durations and self.search == "beam" else None,
             search=Search(
                 kind=self.search,
                 scales=self.scales if isinstance(self.scales, Scales) else Scales(**self.scales.get()),
@@ -84,6 +88,7 @@ class ExportModelJob(DimflowJob):
                 **resolved(self.origin),
                 "job": self.job_id(),
                 "exported": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+                "environment": describe_environment(),
             },
         )
         self.start_engine()

@@ -1,6 +1,7 @@
 """Running a trained model over a dataset: what such jobs share, and those that store its outputs."""
 
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -110,7 +111,10 @@ class ForwardJob(InferenceJob):
     def merge_parts(self, parts: Sequence[Path]) -> None:
         from dimflow.speech.decoding.posteriors import read_outputs, write_outputs
 
-        write_outputs(self.out_hdf.get_path(), read_outputs(parts))
+        if not os.path.exists(self.out_hdf.get_path()):  # An interrupted merge may have removed some parts.
+            write_outputs(self.out_hdf.get_path(), read_outputs(parts))
+        for part in parts:  # They are as large as the result.
+            part.unlink(missing_ok=True)
 
 
 class LabelPriorJob(InferenceJob):

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import soundfile
@@ -46,22 +46,29 @@ def stream_audio(
         yield from _resample_blocks(blocks(_seek(file, path, start, end, channel)), file.samplerate, sample_rate)
 
 
-def stream_array(array: ArrayLike, own_rate: float, sample_rate: float) -> Iterator[Samples]:
-    """The same for [samples], [samples, channels] or [channels, samples]: floats within ±1, int16 or int32."""
-    require_number("sample_rate", own_rate, MIN_SAMPLE_RATE)
-    samples = np.asarray(array)
+def audio_array(array: ArrayLike) -> NDArray[Any]:
+    """[samples, channels] from that, [samples] or [channels, samples]. They are floats within ±1, int16 or int32."""
+    expected = "audio is one path, or floats, int16 or int32 of [samples] or [samples, channels]"
+    try:
+        samples = np.asarray(array)
+    except ValueError:
+        raise InputError(f"{expected}, not rows of different lengths") from None
     if samples.ndim not in (1, 2) or not (samples.dtype.kind == "f" or samples.dtype.str[1:] in ("i2", "i4")):
-        raise InputError(
-            f"audio is a path, or floats, int16 or int32 of [samples] or [samples, channels], "
-            f"not {samples.dtype} of {list(samples.shape)}"
-        )
-    if not samples.size:
-        return iter(())
-    samples = samples[:, None] if samples.ndim == 1 else samples.T if len(samples) < samples.shape[1] else samples
-    if samples.shape[1] > MAX_ARRAY_CHANNELS:
+        raise InputError(f"{expected}, not {samples.dtype} of {list(samples.shape)}")
+    if samples.ndim == 1 or not samples.size:
+        samples = samples.reshape(-1, 1)
+    elif min(samples.shape) > MAX_ARRAY_CHANNELS:
         raise InputError(f"an array of {list(samples.shape)} has more than {MAX_ARRAY_CHANNELS} channels")
-    if samples.dtype.kind == "f" and (peak := max(samples.max(), -samples.min())) > _MAX_PEAK:
+    elif len(samples) < samples.shape[1]:
+        samples = samples.T
+    if samples.dtype.kind == "f" and (peak := max(samples.max(initial=0), -samples.min(initial=0))) > _MAX_PEAK:
         raise InputError(f"the array reaches {peak:g}, but floats lie within ±1; divide 16-bit values by 32768")
+    return samples
+
+
+def stream_array(samples: NDArray[Any], own_rate: float, sample_rate: float) -> Iterator[Samples]:
+    """Like `stream_audio`, for what `audio_array` gives."""
+    require_number("sample_rate", own_rate, MIN_SAMPLE_RATE)
     scale = np.float32(1 if samples.dtype.kind == "f" else -np.iinfo(samples.dtype).min)
     blocks = (samples[first : first + _BLOCK].astype(np.float32) / scale for first in range(0, len(samples), _BLOCK))
     return _resample_blocks((_mono(block, "the array", None) for block in blocks), own_rate, sample_rate)
@@ -119,6 +126,12 @@ def _mono(samples: Samples, name: StrPath, channel: int | None) -> Samples:
     return np.asarray(samples.mean(axis=1) if channel is None else samples[:, channel])
 
 
+class _SoundFile(soundfile.SoundFile):  # type: ignore[misc]
+    def seekable(self) -> bool:
+        """soundfile seeks after each read where it can, and an MP3 decoder then garbles the samples that follow."""
+        return self.format != "MP3" and bool(super().seekable())
+
+
 @contextmanager
 def _open(path: StrPath) -> Iterator[soundfile.SoundFile]:
     if not os.path.isfile(path):
@@ -129,7 +142,7 @@ def _open(path: StrPath) -> Iterator[soundfile.SoundFile]:
         raise InputError(f"{path}: the audio file is missing")
     try:
         # With a descriptor, the format comes from the content, and the system's own error is not lost.
-        with open(path, "rb") as stream, soundfile.SoundFile(stream.fileno(), closefd=False) as file:
+        with open(path, "rb") as stream, _SoundFile(stream.fileno(), closefd=False) as file:
             yield file
     except (OSError, soundfile.LibsndfileError) as error:
         cause = "the file is empty" if not os.path.getsize(path) else getattr(error, "error_string", error)

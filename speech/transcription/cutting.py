@@ -1,6 +1,7 @@
 """Cutting a long recording at its pauses, into pieces like the utterances that a model has learnt from."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -14,36 +15,65 @@ Span = tuple[int, int]
 # Lengths are in frames.
 _FRAMES_PER_SECOND = 100
 _SYLLABLE = 9
-_NEIGHBOURHOOD = 301  # Speech is told from silence by the levels this near, since both may change over a recording.
+_NEIGHBOURHOOD = 201  # Speech is told from silence by the levels this near, since both may change over a recording.
+_SHORTEST_PAUSE = 4  # Averaging over a syllable has taken about as much again from each of its sides.
 _LONG_PAUSE = 100  # A longer one is left out, but for a margin on each side.
 _MARGIN = 25
-_PAUSE_LENGTHS = (5, 15, 45)  # A cut goes where the mean level is lowest over all of these.
-_SHORTEST_PIECE = 50
+_GAP_LENGTHS = (5, 15, 45)  # A cut that must be made goes where the mean level is lowest over all of these.
+_SHORTEST_PIECE = 40
 _ABOVE_NOISE, _BELOW_PEAK = 4.0, 45.0  # decibels between which speech lies
 _DIGITAL_SILENCE = 1e-12
 
 
-def find_pieces(blocks: Iterable[Samples], sample_rate: int, max_seconds: float) -> list[Span]:
-    """The first and the end sample of each piece.
+class Piece(NamedTuple):
+    """Its own samples go from `start` to `end`. Where a cut goes through speech, `heard` reaches beyond them."""
 
-    A recording of up to `max_seconds` stays whole. Silence and steady noise give no piece.
+    start: int
+    end: int
+    heard: Span
+
+
+def find_pieces(
+    blocks: Iterable[Samples],
+    sample_rate: int,
+    max_seconds: float,
+    *,
+    usual_seconds: float | None = None,
+    context_seconds: float = 0.0,
+) -> list[Piece]:
+    """A recording of up to `max_seconds` stays whole. Silence and steady noise give no piece.
+
+    A longer one is cut until no piece is longer than that, and at its pauses on to pieces of `usual_seconds`.
     """
     frame = max(sample_rate // _FRAMES_PER_SECOND, 1)
     levels, total = _measure(blocks, frame)
     if total <= max_seconds * sample_rate:
-        return [] if _is_steady(levels) else [(0, total)]
-    longest = int(max_seconds * sample_rate / frame)
-    loudness = np.mean([_around(levels, length).mean(axis=1) for length in _PAUSE_LENGTHS], axis=0)
-    spans = (span for stretch in _without_long_pauses(levels) for span in _split(stretch, loudness, longest))
-    return [(a * frame, min(b * frame, total)) for a, b in spans if not _is_steady(levels[a:b])]
+        return [] if _is_steady(levels) else [Piece(0, total, (0, total))]
+    longest, usual = (int(seconds * sample_rate / frame) for seconds in (max_seconds, usual_seconds or max_seconds))
+    is_speech, context = _find_speech(levels), round(context_seconds * sample_rate)
+    loudness = np.mean([_around(levels, length).mean(axis=1) for length in _GAP_LENGTHS], axis=0)
+    pauses = _pause_lengths(is_speech) if usual_seconds else np.zeros(len(levels), np.int64)
+
+    def place(cut: int, towards: int) -> tuple[int, int]:
+        """A cut's sample, and that up to which a piece is heard."""
+        through_speech = is_speech[max(cut - _SHORTEST_PAUSE, 0) : cut + _SHORTEST_PAUSE].any()
+        return min(cut * frame, total), min(max(cut * frame + towards * context * bool(through_speech), 0), total)
+
+    pieces = []
+    for stretch in _without_long_pauses(is_speech):
+        for first, last in _split(stretch, loudness, pauses, longest, usual):
+            if not _is_steady(levels[first:last]):
+                (start, heard_from), (end, heard_to) = place(first, -1), place(last, 1)
+                pieces.append(Piece(start, end, (heard_from, heard_to)))
+    return pieces
 
 
-def cut(blocks: Iterable[Samples], spans: Iterable[Span]) -> Iterator[Samples]:
-    """The samples of each of the ordered `spans`, holding no more than a block and a piece in memory."""
+def take_spans(blocks: Iterable[Samples], spans: Iterable[Span], *, look_back: int = 0) -> Iterator[Samples]:
+    """The samples of each span. None starts more than `look_back` before an earlier one, so few need to be held."""
     rest, held, first = iter(blocks), np.zeros(0, np.float32), 0
     for start, end in spans:
         while first + len(held) < end and (block := next(rest, None)) is not None:
-            spent = min(start - first, len(held))
+            spent = min(max(start - look_back - first, 0), len(held))
             held, first = np.concatenate([held[spent:], block]), first + spent
         yield held[start - first : end - first]
 
@@ -55,8 +85,8 @@ def _measure(blocks: Iterable[Samples], frame: int) -> tuple[Levels, int]:
         samples = np.concatenate([rest, block])
         whole, rest = np.split(samples, [len(samples) - len(samples) % frame])
         powers.append(whole.reshape(-1, frame).var(axis=1, dtype=np.float64))
-    if len(rest):
-        powers.append(rest[None].var(axis=1, dtype=np.float64))
+    if len(rest):  # Too few samples have no level of their own.
+        powers.append(np.concatenate(powers)[-1:] if total > frame else rest[None].var(axis=1, dtype=np.float64))
     return 10 * np.log10(np.concatenate(powers) + _DIGITAL_SILENCE), total
 
 
@@ -66,26 +96,43 @@ def _around(values: Levels, length: int) -> Levels:
 
 
 def _is_steady(levels: Levels) -> bool:
-    if len(levels) < _SHORTEST_PIECE:  # One word that was cut out tightly may be as even as noise.
+    if len(levels) < 2 * _SHORTEST_PIECE:  # One word that was cut out tightly may be as even as noise.
         return bool(np.all(levels < 10 * np.log10(2 * _DIGITAL_SILENCE)))
-    return bool(np.ptp(_around(levels[:-1], _SYLLABLE).mean(axis=1)) < _ABOVE_NOISE)
+    return bool(np.ptp(_around(levels, _SYLLABLE).mean(axis=1)) < _ABOVE_NOISE)
 
 
-def _without_long_pauses(levels: Levels) -> list[Span]:
+def _find_speech(levels: Levels) -> NDArray[np.bool]:
     smooth = _around(levels, _SYLLABLE).mean(axis=1)
     near = _around(smooth, _NEIGHBOURHOOD)
-    speech = np.flatnonzero(smooth > np.maximum(near.min(axis=1) + _ABOVE_NOISE, near.max(axis=1) - _BELOW_PEAK))
+    noise = _around(near.min(axis=1), _NEIGHBOURHOOD).max(axis=1)  # This follows a step in the noise without lag.
+    return np.asarray(smooth > np.maximum(noise + _ABOVE_NOISE, near.max(axis=1) - _BELOW_PEAK))
+
+
+def _pause_lengths(is_speech: NDArray[np.bool]) -> NDArray[np.int64]:
+    """The length of each pause at its middle frame, and 0 elsewhere."""
+    starts, ends = np.flatnonzero(np.diff(~is_speech, prepend=False, append=False)).reshape(-1, 2).T
+    lengths = np.zeros(len(is_speech), np.int64)
+    lengths[(starts + ends) // 2] = ends - starts
+    return lengths
+
+
+def _without_long_pauses(is_speech: NDArray[np.bool]) -> list[Span]:
+    speech = np.flatnonzero(is_speech)
     runs = np.split(speech, np.flatnonzero(np.diff(speech) > _LONG_PAUSE) + 1) if len(speech) else []
-    return [(max(int(run[0]) - _MARGIN, 0), min(int(run[-1]) + 1 + _MARGIN, len(levels))) for run in runs]
+    return [(max(int(run[0]) - _MARGIN, 0), min(int(run[-1]) + 1 + _MARGIN, len(is_speech))) for run in runs]
 
 
-def _split(span: Span, loudness: Levels, longest: int) -> Iterator[Span]:
-    """Cut at the quietest place, and so on, until no piece is too long."""
+def _split(span: Span, loudness: Levels, pauses: NDArray[np.int64], longest: int, usual: int) -> Iterator[Span]:
+    """Cut at the longest pause or else at the quietest place, and go on with both halves."""
     waiting, shortest = [span], min(_SHORTEST_PIECE, longest // 3)
     while waiting:
         start, end = waiting.pop()
-        if end - start <= longest:
-            yield start, end
+        inner = slice(start + shortest, max(end - shortest, 0))
+        if end - start > usual and pauses[inner].max(initial=0) >= _SHORTEST_PAUSE:
+            middle = inner.start + int(pauses[inner].argmax())
+        elif end - start > longest:
+            middle = inner.start + int(loudness[inner].argmin())
         else:
-            middle = start + shortest + int(loudness[start + shortest : end - shortest].argmin())
-            waiting += [(middle, end), (start, middle)]
+            yield start, end
+            continue
+        waiting += [(middle, end), (start, middle)]

@@ -11,19 +11,21 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dimflow.common.errors import ConfigError, InputError
+from dimflow.common.errors import ConfigError, InputError, raise_problems
 from dimflow.common.files import StrPath
 from dimflow.engine.runtime import start_tensorflow
-from dimflow.speech.audio import Samples, stream_array, stream_audio
+from dimflow.speech.audio import Samples, audio_array, stream_array, stream_audio
 from dimflow.speech.corpus import Utterance
 from dimflow.speech.decoding.forced_alignment import WordTime, time_words
 from dimflow.speech.decoding.search import GraphSearch, greedy_labels
 from dimflow.speech.features import Frames, Moments
-from dimflow.speech.transcription.cutting import cut, find_pieces
+from dimflow.speech.transcription.cutting import Piece, find_pieces, take_spans
 from dimflow.speech.transcription.settings import GRAPH_FOLDER, UNITS_FILE, read_settings
 from dimflow.speech.units import load_units
 
 Audio = StrPath | Utterance | ArrayLike
+_Features = Iterator[tuple[Piece, Frames]]
+_CONTEXT_SECONDS = 0.5  # what CTC hears beyond a cut through speech, so that a word at the cut is whole
 
 
 class Segment(NamedTuple):
@@ -54,8 +56,7 @@ class Recognizer:
         from dimflow.engine.saved_model import SavedNetwork
 
         self._network = SavedNetwork(folder)
-        if not self._network.has("search" if self._settings.search.kind == "beam" else "ctc"):
-            raise InputError(f'{folder}: the network was not exported for the search "{self._settings.search.kind}"')
+        raise_problems(f"the model {folder}", [f"{folder}: {problem}" for problem in self._mismatches()])
 
     @property
     def sample_rate(self) -> int:
@@ -93,11 +94,20 @@ class Recognizer:
         mean = self._speaker_mean
         if mean is None and self.subtracts_speaker_mean:
             mean = _mean(features())
-        for start, end, frames in features():
-            text, words = self._recognize(frames if mean is None else frames - mean, end - start, word_times)
+        rate, offset = self.sample_rate, audio.start if isinstance(audio, Utterance) else 0.0
+        for piece, frames in features():
+            start, end, heard_from, heard_to = (offset + each / rate for each in (piece.start, piece.end, *piece.heard))
+            overlaps = piece.heard != (piece.start, piece.end)
+            frames = frames if mean is None else frames - mean
+            text, words = self._recognize(
+                frames, heard_to - heard_from, word_times or overlaps, f"{_name(audio)} at {start:.1f} s"
+            )
+            words = [each._replace(start=heard_from + each.start, end=heard_from + each.end) for each in words]
+            if overlaps:
+                words = _words_within(words, start, end)
+                text = " ".join(each.word for each in words)
             if text:
-                shifted = words and [each._replace(start=start + each.start, end=start + each.end) for each in words]
-                yield Segment(start, end, text, shifted)
+                yield Segment(start, end, text, words if word_times else None)
 
     def for_speaker(
         self, recordings: Iterable[Audio], sample_rate: float | None = None, *, skip_unreadable: bool = False
@@ -108,7 +118,7 @@ class Recognizer:
         if not self.subtracts_speaker_mean:
             return self
 
-        def pieces() -> Iterator[_Piece]:
+        def pieces() -> _Features:
             for audio in recordings:
                 try:
                     yield from self._features(audio, sample_rate)()
@@ -124,35 +134,49 @@ class Recognizer:
         if not self.has_word_times:
             raise ConfigError(f"{self._folder}: word times need a CTC output, and this model was trained without one")
 
-    def _features(self, audio: Audio, sample_rate: float | None) -> Callable[[], Iterator["_Piece"]]:
+    def _features(self, audio: Audio, sample_rate: float | None) -> Callable[[], _Features]:
         """Read the audio once to plan its pieces. The result reads it again, so that it is never whole in memory."""
         blocks = functools.partial(_stream, audio, sample_rate, self.sample_rate)
-        spans = find_pieces(blocks(), self.sample_rate, self._settings.max_seconds)
-        offset = audio.start if isinstance(audio, Utterance) else 0.0
+        settings, rate = self._settings, self.sample_rate
+        context = 0 if settings.search.kind == "beam" else _CONTEXT_SECONDS
+        plan = find_pieces(
+            blocks(), rate, settings.max_seconds, usual_seconds=settings.usual_seconds, context_seconds=context
+        )
 
-        def pieces() -> Iterator[_Piece]:
-            for (start, end), samples in zip(spans, cut(blocks(), spans), strict=True):
+        def pieces() -> _Features:
+            heard = take_spans(blocks(), (piece.heard for piece in plan), look_back=round(context * rate))
+            for piece, samples in zip(plan, heard, strict=True):
                 if len(frames := self._front_end(samples, "", ())):
-                    yield _Piece(offset + start / self.sample_rate, offset + end / self.sample_rate, frames)
+                    yield piece, frames
 
         return pieces
 
-    def _recognize(self, frames: Frames, seconds: float, word_times: bool) -> tuple[str, list[WordTime] | None]:
+    def _recognize(self, frames: Frames, seconds: float, word_times: bool, name: str) -> tuple[str, list[WordTime]]:
         search, units, posteriors, words = self._settings.search, self._units, None, None
         if search.kind == "beam":
-            labels = self._network.best_labels(frames)
+            labels = self._network.best_labels(frames, name)
         else:
-            posteriors = self._network.log_posteriors(frames)
+            posteriors = self._network.log_posteriors(frames, name)
             if self._graph_search:
                 words, labels = self._graph_search.best_path(posteriors, search.scales)
             else:
                 labels = greedy_labels(search.scales.frame_scores(posteriors, self._log_prior()))
         text = units.decode(labels) if words is None else " ".join(words)
         if not (word_times and text):
-            return text, None
+            return text, []
         labels, spans = (labels, units.word_spans(labels)) if words is None else units.spell(words, like=labels)
-        posteriors = self._network.log_posteriors(frames) if posteriors is None else posteriors
+        posteriors = self._network.log_posteriors(frames, name) if posteriors is None else posteriors
         return text, time_words(posteriors, text.split(), labels, spans, seconds)
+
+    def _mismatches(self) -> Iterator[str]:
+        """The text files of a model can be edited, or mixed up with those of another."""
+        network, kind = self._network, self._settings.search.kind
+        if not network.has("search" if kind == "beam" else "ctc"):
+            yield f'the network was not exported for the search "{kind}"'
+        if (size := self._front_end.dim) != network.feature_size:
+            yield f"the features have {size} values a frame, but the network takes {network.feature_size}"
+        if network.has("ctc") and network.ctc_classes != len(self._units) + 1:
+            yield f"there are {len(self._units)} units and a blank, but the network has {network.ctc_classes} outputs"
 
     def _log_prior(self) -> Frames | None:
         prior = self._settings.search.log_prior
@@ -165,24 +189,35 @@ class Recognizer:
         return GraphSearch(graph, self._log_prior(), beam=search.beam, max_active=search.max_active)
 
 
-class _Piece(NamedTuple):
-    start: float
-    end: float
-    frames: Frames
+def _words_within(words: Iterable[WordTime], start: float, end: float) -> list[WordTime]:
+    """Both neighbours hear a word that lies at their cut. It belongs to the one that has its middle."""
+    own = (each for each in words if start <= (each.start + each.end) / 2 < end)
+    return [each._replace(start=max(each.start, start), end=min(each.end, end)) for each in own]
 
 
-def _mean(pieces: Iterable[_Piece]) -> Frames | None:
+def _mean(features: _Features) -> Frames | None:
     moments = Moments()
-    for piece in pieces:
-        moments.add(piece.frames)
+    for _, frames in features:
+        moments.add(frames)
     return moments.mean if moments.count else None
+
+
+def _name(audio: Audio) -> str:
+    return (
+        audio.audio
+        if isinstance(audio, Utterance)
+        else str(audio)
+        if isinstance(audio, str | os.PathLike)
+        else "the array"
+    )
 
 
 def _stream(audio: Audio, own_rate: float | None, rate: int) -> Iterator[Samples]:
     if not isinstance(audio, str | os.PathLike | Utterance):
+        samples = audio_array(audio)
         if own_rate is None:
             raise ConfigError("an array needs its rate, as in transcribe(samples, sample_rate=16000)")
-        return stream_array(audio, own_rate, rate)
+        return stream_array(samples, own_rate, rate)
     if own_rate is not None:
         raise ConfigError("a file has its own rate; sample_rate is only for arrays")
     if isinstance(audio, Utterance):

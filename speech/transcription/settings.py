@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dimflow.common.errors import ConfigError, InputError, describe_unknown, raise_problems
+from dimflow.common.errors import ConfigError, InputError, raise_problems
 from dimflow.common.files import StrPath, write_text
 from dimflow.common.options import check_options, choose, require_number
 from dimflow.common.text import read_raw_lines
@@ -22,8 +22,8 @@ from dimflow.speech.features import LogMel
 
 FORMAT, VERSION = "dimflow-model", 1
 SETTINGS_FILE, UNITS_FILE, GRAPH_FOLDER = "model.json", "units.jsonl", "graph"
-SEARCH_KINDS = ("greedy", "graph", "beam")
 DEFAULT_MAX_SECONDS = 30.0
+_SEARCH_OPTIONS = {"greedy": ("scales",), "graph": ("scales", "beam", "max_active"), "beam": ()}
 _BINARY_FILES = ("saved_model.pb", "variables/*", f"{GRAPH_FOLDER}/*.fst")
 
 
@@ -38,8 +38,7 @@ class Search:
     log_prior: Sequence[float] | None = None
 
     def __post_init__(self) -> None:
-        if self.kind not in SEARCH_KINDS:
-            raise ConfigError(describe_unknown("search", self.kind, SEARCH_KINDS))
+        choose("search", self.kind, _SEARCH_OPTIONS)
         require_number("beam", self.beam, 0)
         require_number("max_active", self.max_active, 1, whole=True)
         if not np.isfinite(np.array([0, *(self.log_prior or ())]) + 0.0).all():
@@ -48,16 +47,18 @@ class Search:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """`features` is what `describe_features` gives. Audio that is longer than `max_seconds` is cut into pieces."""
+    """`features` is what `describe_features` gives. The seconds say how `find_pieces` cuts long audio."""
 
     features: Mapping[str, Any]
     subtract_speaker_mean: bool = False
     max_seconds: float = DEFAULT_MAX_SECONDS
+    usual_seconds: float | None = None
     search: Search = field(default_factory=Search)
     origin: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         require_number("max_seconds", self.max_seconds, 0.1)
+        require_number("usual_seconds", self.usual_seconds or 0, 0)
         if not isinstance(self.subtract_speaker_mean, bool):
             raise ConfigError(f"subtract_speaker_mean must be true or false, not {self.subtract_speaker_mean!r}")
         self.front_end()
@@ -93,7 +94,14 @@ def write_settings(folder: Path, settings: Settings) -> None:
     """Call this last: it notes the checksums of the binary files, whose readers would crash on a damaged one."""
     files = sorted(file for pattern in _BINARY_FILES for file in folder.glob(pattern))
     checksums = {file.relative_to(folder).as_posix(): _checksum(file) for file in files}
-    content = {"format": FORMAT, "version": VERSION, **dataclasses.asdict(settings), "sha256": checksums}
+    content: dict[str, Any] = {
+        "format": FORMAT,
+        "version": VERSION,
+        **dataclasses.asdict(settings),
+        "sha256": checksums,
+    }
+    used = ("kind", *_SEARCH_OPTIONS[settings.search.kind], *["log_prior"] * bool(settings.search.log_prior))
+    content["search"] = {name: content["search"][name] for name in used}
     write_text(folder / SETTINGS_FILE, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
 
 

@@ -1,12 +1,13 @@
 import base64
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dimflow.common.errors import ConfigError, InputError
 from dimflow.speech.lexicon import lexicon_entries, make_lexicon, read_lexicon, write_bliss_lexicon, write_lexicon
-from dimflow.speech.units import Phonemes, collect_units, load_units, train_subwords
+from dimflow.speech.units import Phonemes, Pieces, collect_units, load_units, train_subwords
 from dimflow.speech.vocabularies import read_vocabulary
 
 LEXICON = {"A": [("AH",), ("EY",)], "BEE": [("B", "IY")], "B": [("B", "IY")]}
@@ -115,3 +116,11 @@ def test_any_lexicon_survives_each_format(tmp_path):
             assert read_lexicon(tmp_path / "lexicon") == make_lexicon(entries)
 
     check()
+
+
+@pytest.mark.parametrize("kind", ["word", "character", "bpe", "@@"])
+def test_each_decoded_word_is_found_in_the_labels(kind):
+    pieces = Pieces(["</s>", "a", "a@@", "bc@@", "d"])
+    units = pieces if kind == "@@" else train_subwords(TEXTS, 22, kind) if kind == "bpe" else collect_units(kind, TEXTS)
+    for labels in np.random.default_rng(0).integers(len(units), size=(50, 12)).tolist():
+        assert [units.decode(labels[a:b]) for a, b in units.word_spans(labels)] == units.decode(labels).split()
