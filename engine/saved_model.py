@@ -107,7 +107,7 @@ def _refuse_python(function: Function) -> None:
         if node.op in _CALLS_OF_PYTHON:
             raise ConfigError(
                 "the network calls Python through tf.py_function or tf.numpy_function, which a SavedModel cannot hold; "
-                "write that step with TensorFlow's ops, or leave the export out"
+                "write that step with TensorFlow's ops, or give the recipe export=False"
             )
 
 
@@ -156,9 +156,11 @@ class SavedNetwork:
         return list(labels.tolist()) if outputs["scores"][best] > EMPTY / 2 else []
 
     def _run(self, signature: str, features: NDArray[np.float32], name: str) -> dict[str, NDArray[Any]]:
-        outputs = self._loaded.signatures[signature](
-            features=tf.constant(features[None]), lengths=tf.constant([len(features)])
-        )
+        inputs = {"features": tf.constant(features[None]), "lengths": tf.constant([len(features)])}
+        try:
+            outputs = self._loaded.signatures[signature](**inputs)
+        except tf.errors.OpError as error:  # It may have run out of memory, say.
+            raise CheckError(f"{name}: the network failed on {len(features)} frames: {error.message}") from None
         for message in outputs.pop("errors").numpy():
             raise CheckError(f"{name}: {message.decode()}")
         for message in outputs.pop("warnings").numpy():

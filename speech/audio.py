@@ -1,5 +1,6 @@
 """Reading, writing and resampling audio. Samples are mono float32 between -1 and 1."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ AUDIO_EXTENSIONS = (".wav", ".flac", ".sph", ".ogg", ".opus", ".mp3", ".nist")
 MAX_OVERSHOOT = 0.5  # seconds by which a segment may end after its audio, as in Kaldi
 MIN_SAMPLE_RATE, MAX_ARRAY_CHANNELS = 1000, 64  # These catch a rate in kHz, and features in place of samples.
 _MAX_PEAK = 16  # Mixing and filters overshoot ±1 a little; unscaled integers, by far.
+_UNKNOWN_FORMAT = 1  # libsndfile's error code
 _BLOCK = 1 << 19  # samples
 
 
@@ -37,9 +39,10 @@ def stream_audio(
 ) -> Iterator[Samples]:
     """What `read_audio` gives, in blocks, for a recording that need not fit into memory."""
     with _open(path) as file:
+        size = math.ceil(_BLOCK / max(file.channels, sample_rate / file.samplerate))
 
         def blocks(left: int) -> Iterator[Samples]:
-            while len(block := file.read(min(left, _BLOCK // file.channels), dtype="float32", always_2d=True)):
+            while len(block := file.read(min(left, size), dtype="float32", always_2d=True)):
                 left -= len(block)
                 yield _mono(block, path, channel)
 
@@ -145,5 +148,9 @@ def _open(path: StrPath) -> Iterator[soundfile.SoundFile]:
         with open(path, "rb") as stream, _SoundFile(stream.fileno(), closefd=False) as file:
             yield file
     except (OSError, soundfile.LibsndfileError) as error:
-        cause = "the file is empty" if not os.path.getsize(path) else getattr(error, "error_string", error)
+        cause = getattr(error, "error_string", None) or getattr(error, "strerror", error)
+        if not os.path.getsize(path):
+            cause = "the file is empty"
+        elif getattr(error, "code", None) == _UNKNOWN_FORMAT:
+            cause = f"{cause} Convert it to WAV, FLAC, Ogg or MP3"
         raise InputError(f"{path}: cannot be read as audio: {cause}") from None

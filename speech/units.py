@@ -248,7 +248,15 @@ def join_pieces(text: str, marks: str) -> str:
 
 
 def load_units(path: StrPath) -> Units:
-    found = list(UNITS_FORMAT.read(path, lambda kind, **rest: choose("kind of unit", kind, _STORED_KINDS)(**rest)))
+    def parse(kind: str, symbols: Sequence[str], **details: Any) -> Units:
+        if not isinstance(symbols, list) or not all(isinstance(symbol, str) for symbol in symbols):
+            raise ValueError("the symbols must be a list of strings")
+        try:
+            return choose("kind of unit", kind, _STORED_KINDS)(symbols, **details)
+        except (ConfigError, RuntimeError) as error:  # SentencePiece raises the second for a damaged model.
+            raise ValueError(str(error)) from None
+
+    found = list(UNITS_FORMAT.read(path, parse))
     if len(found) != 1:
         raise InputError(f"{path}: expected one set of units, but found {len(found)}")
     return found[0]

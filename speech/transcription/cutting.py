@@ -22,6 +22,7 @@ _MARGIN = 25
 _GAP_LENGTHS = (5, 15, 45)  # A cut that must be made goes where the mean level is lowest over all of these.
 _SHORTEST_PIECE = 40
 _ABOVE_NOISE, _BELOW_PEAK = 4.0, 45.0  # decibels between which speech lies
+_PAUSE_DEPTH = 15.0
 _DIGITAL_SILENCE = 1e-12
 
 
@@ -56,8 +57,8 @@ def find_pieces(
 
     def place(cut: int, towards: int) -> tuple[int, int]:
         """A cut's sample, and that up to which a piece is heard."""
-        through_speech = is_speech[max(cut - _SHORTEST_PAUSE, 0) : cut + _SHORTEST_PAUSE].any()
-        return min(cut * frame, total), min(max(cut * frame + towards * context * bool(through_speech), 0), total)
+        beyond = 0 if _is_in_pause(cut, levels, is_speech) else towards * context
+        return min(cut * frame, total), min(max(cut * frame + beyond, 0), total)
 
     pieces = []
     for stretch in _without_long_pauses(is_speech):
@@ -108,18 +109,32 @@ def _find_speech(levels: Levels) -> NDArray[np.bool]:
     return np.asarray(smooth > np.maximum(noise + _ABOVE_NOISE, near.max(axis=1) - _BELOW_PEAK))
 
 
+def _is_in_pause(frame: int, levels: Levels, is_speech: NDArray[np.bool]) -> bool:
+    """Where nobody pauses, the softest sounds pass for the noise. So a pause must also be deep."""
+    here, near = (slice(max(frame - reach, 0), frame + reach) for reach in (_SHORTEST_PAUSE, _LONG_PAUSE))
+    return not is_speech[here].any() and levels[here].mean() < levels[near].max() - _PAUSE_DEPTH
+
+
+def _pauses(is_speech: NDArray[np.bool]) -> NDArray[np.int64]:
+    """[pauses, 2]: the start and the end of each."""
+    return np.flatnonzero(np.diff(~is_speech, prepend=False, append=False)).reshape(-1, 2)
+
+
 def _pause_lengths(is_speech: NDArray[np.bool]) -> NDArray[np.int64]:
     """The length of each pause at its middle frame, and 0 elsewhere."""
-    starts, ends = np.flatnonzero(np.diff(~is_speech, prepend=False, append=False)).reshape(-1, 2).T
+    starts, ends = _pauses(is_speech).T
     lengths = np.zeros(len(is_speech), np.int64)
     lengths[(starts + ends) // 2] = ends - starts
     return lengths
 
 
 def _without_long_pauses(is_speech: NDArray[np.bool]) -> list[Span]:
-    speech = np.flatnonzero(is_speech)
-    runs = np.split(speech, np.flatnonzero(np.diff(speech) > _LONG_PAUSE) + 1) if len(speech) else []
-    return [(max(int(run[0]) - _MARGIN, 0), min(int(run[-1]) + 1 + _MARGIN, len(is_speech))) for run in runs]
+    count, edges = len(is_speech), [0]
+    for start, end in _pauses(is_speech).tolist():
+        if end - start > _LONG_PAUSE:
+            edges += [start and start + _MARGIN, count if end == count else end - _MARGIN]
+    edges.append(count)
+    return [(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end]
 
 
 def _split(span: Span, loudness: Levels, pauses: NDArray[np.int64], longest: int, usual: int) -> Iterator[Span]:

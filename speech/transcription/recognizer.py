@@ -95,17 +95,20 @@ class Recognizer:
         if mean is None and self.subtracts_speaker_mean:
             mean = _mean(features())
         rate, offset = self.sample_rate, audio.start if isinstance(audio, Utterance) else 0.0
+        seams: dict[int, float] = {}  # the time to which each cut through speech has moved
         for piece, frames in features():
             start, end, heard_from, heard_to = (offset + each / rate for each in (piece.start, piece.end, *piece.heard))
-            overlaps = piece.heard != (piece.start, piece.end)
+            overlaps, name = piece.heard != (piece.start, piece.end), f"{_name(audio)} at {start:.1f} s"
             frames = frames if mean is None else frames - mean
-            text, words = self._recognize(
-                frames, heard_to - heard_from, word_times or overlaps, f"{_name(audio)} at {start:.1f} s"
-            )
+            text, words = self._recognize(frames, heard_to - heard_from, word_times or overlaps, name)
             words = [each._replace(start=heard_from + each.start, end=heard_from + each.end) for each in words]
             if overlaps:
+                start = seams.pop(piece.start, start)
                 words = _words_within(words, start, end)
                 text = " ".join(each.word for each in words)
+                if heard_to > end:
+                    # Both pieces hear a word at the cut, each at its own time. Between two words they agree.
+                    end = seams[piece.end] = max([start, end - _CONTEXT_SECONDS / 2, *(each.end for each in words)])
             if text:
                 yield Segment(start, end, text, words if word_times else None)
 
@@ -190,9 +193,9 @@ class Recognizer:
 
 
 def _words_within(words: Iterable[WordTime], start: float, end: float) -> list[WordTime]:
-    """Both neighbours hear a word that lies at their cut. It belongs to the one that has its middle."""
+    """Those whose middle lies between `start` and `end`."""
     own = (each for each in words if start <= (each.start + each.end) / 2 < end)
-    return [each._replace(start=max(each.start, start), end=min(each.end, end)) for each in own]
+    return [each._replace(start=max(each.start, start)) for each in own]
 
 
 def _mean(features: _Features) -> Frames | None:

@@ -1,4 +1,4 @@
-"""Using a model. `model_v1` is the tone model as format version 1 stores it: it must stay as it is, and keep working."""
+"""Using a model. `model_v1` is the tone model as format version 1 stores it: it never changes, and must work."""
 
 import json
 import shutil
@@ -139,9 +139,11 @@ def test_a_cut_through_a_word_neither_loses_nor_doubles_it(model):
     """No gap is as quiet as the middle of the soft words, so that the cuts go there."""
     soft = speak("low", pause=0) * np.repeat(np.float32([1, 0.6, 1]), [1200, 1200, 800])
     samples = np.tile(np.concatenate([speak("mid high", pause=0), soft, speak("high", pause=0) * 2]), 20)
-    segments = list(model.segments(samples, RATE))
-    assert len(segments) > 8 and all(0.4 < each.end % 0.8 < 0.6 for each in segments[:-1])
-    assert " ".join(each.text for each in segments) == " ".join(["mid high low high"] * 20)
+    cuts = [each.end / RATE for each in find_pieces([samples], RATE, 2)[:-1]]
+    assert len(cuts) >= 8 and all(0.42 < cut % 0.8 < 0.58 for cut in cuts)
+    assert model.transcribe(samples, RATE) == " ".join(["mid high low high"] * 20)
+    times = [time for word in model.words(samples, RATE) for time in (word.start, word.end)]
+    assert times == sorted(times)
 
 
 @pytest.mark.parametrize(("name", "rate"), [("a.flac", 44_100), ("a.mp3", 16_000)])
