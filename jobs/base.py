@@ -15,6 +15,7 @@ from sisyphus.delayed_ops import DelayedBase
 from dimflow.common.errors import ConfigError, DimflowError
 from dimflow.common.files import write_text
 from dimflow.engine.runtime import start_tensorflow
+from dimflow.jobs.arguments import check_paths
 from dimflow.jobs.hashing import without_defaults
 from dimflow.workflow.runs import recording_run
 from dimflow.workflow.workspace import JobFolder
@@ -82,6 +83,7 @@ class DimflowJob(Job):
 
     @classmethod
     def hash(cls, parsed_args: dict[str, Any]) -> str:
+        check_paths(cls, parsed_args)
         parameters = inspect.signature(cls.__init__).parameters.values()
         defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
         hashed = {name: value for name, value in parsed_args.items() if name not in cls.unhashed}

@@ -1,0 +1,37 @@
+"""Refusing a job's argument that should be a `tk.Path`, while the config's line is still known."""
+
+import inspect
+import os
+import types
+import typing
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sisyphus import Job, tk
+
+from dimflow.common.errors import ConfigError
+
+
+def check_paths(job_class: type[Job], arguments: Mapping[str, Any]) -> None:
+    """The annotations of the constructor say which arguments take a path, or a list or dict of paths."""
+    for name, parameter in inspect.signature(job_class.__init__).parameters.items():
+        hint, value, place = parameter.annotation, arguments.get(name), f"{job_class.__name__}: {name}"
+        allowed = typing.get_args(hint) if typing.get_origin(hint) in (types.UnionType, typing.Union) else (hint,)
+        if isinstance(value, list | tuple) and Sequence[tk.Path] in allowed:
+            for index, item in enumerate(value):
+                _require_path(item, f"{place}[{index}]")
+        elif isinstance(value, Mapping) and Mapping[str, tk.Path] in allowed:
+            for key, item in value.items():
+                _require_path(item, f"{place}[{key!r}]")
+        elif tk.Path in allowed and str not in allowed:
+            _require_path(value, place)
+        elif Sequence[tk.Path] in allowed and isinstance(value, str | os.PathLike):
+            raise ConfigError(f"{place} takes several paths; put this one into a list")
+
+
+def _require_path(value: Any, place: str) -> None:
+    if isinstance(value, Job):
+        outputs = ", ".join(name for name in vars(value) if name.startswith("out_") and getattr(value, name))
+        raise ConfigError(f"{place} takes a file, not a {type(value).__name__}; name one of its outputs: {outputs}")
+    if isinstance(value, str | os.PathLike) and not isinstance(value, tk.Path):
+        raise ConfigError(f"{place} must be a file that the graph knows of; write tk.Path({os.fspath(value)!r})")
