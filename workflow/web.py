@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from sisyphus import Job, tk
+from sisyphus import tk
 
 from dimflow.common.errors import ConfigError
-from dimflow.common.graphs import dependency_order
+from dimflow.workflow.lineage import lineage
 from dimflow.workflow.observer import JobStatus
 from dimflow.workflow.picture import as_svg
 from dimflow.workflow.planner import State
@@ -22,15 +22,12 @@ _HEAD = '<!doctype html><meta charset="utf-8"><meta http-equiv="refresh" content
 def serving(port: int, view: View) -> Iterator[None]:
     """The page shows what the manager knows. It runs no code of the user's, which may not expect a second thread."""
 
-    def creators(job: Job) -> list[Job]:
-        return [path.creator for path in list(job._sis_inputs) if path.creator]
-
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
             roots = [path.creator for target in tk.sis_graph.targets for path in target.required if path.creator]
             statuses = [
                 JobStatus(job, State.FINISHED if job._sis_finished() else view.last_state(job))
-                for job in dependency_order(roots, creators)
+                for job in lineage(roots)
             ]
             self.send_response(HTTPStatus.OK)
             self.send_header("Content-Type", "text/html; charset=utf-8")

@@ -39,7 +39,7 @@ def shown(default):
 
 def signature_facts(name, function):
     """The first has all that a call must give, so a new required argument changes it."""
-    parameters = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
+    parameters = [each for each in inspect.signature(function).parameters.values() if each.name not in ("self", "_cls")]
     required = [each.replace(annotation=each.empty) for each in parameters if each.default is each.empty]
     yield f"{name}{inspect.Signature(required)}"
     for place, each in enumerate(parameters):
@@ -55,7 +55,7 @@ def name_facts(module, name):
     elif inspect.isfunction(thing := getattr(thing, member) if member else thing):
         yield from signature_facts(path, thing)
     elif inspect.isclass(thing) and not issubclass(thing, BaseException):
-        yield from signature_facts(path, thing.__init__)
+        yield from signature_facts(path, thing.__new__ if issubclass(thing, tuple) else thing.__init__)
         yield f"{path}: defined in {thing.__module__}"  # which is part of job ids
         if "__call__" in vars(thing):
             yield from signature_facts(f"{path}.__call__", thing.__call__)
