@@ -114,9 +114,8 @@ class Model:
     ) -> NetworkOutput:
         """Run a built model, eagerly or inside a `tf.function`."""
         inputs = self._inputs(batch, search)
-        return self._run(
-            lambda spec: tf.convert_to_tensor(self.variables[spec.name]), inputs, with_losses, training, search, step
-        )
+        values = {name: tf.convert_to_tensor(each) for name, each in self.variables.items()}  # once, not in each loop
+        return self._run(lambda spec: values[spec.name], inputs, with_losses, training, search, step)
 
     def _inputs(self, batch: Batch, search: bool) -> dict[str, Tensor]:
         hidden = {key for key, spec in self.extern_data.items() if search and not spec.available_for_inference}

@@ -21,6 +21,7 @@ from dimflow.engine.loops.beam import EMPTY
 from dimflow.engine.model import Blueprint, Model
 from dimflow.engine.network import NetworkOutput
 from dimflow.engine.runtime import lanes
+from dimflow.engine.target import tracing_for
 from dimflow.engine.tensor import Axis, Tensor
 
 # Padded frames. A CPU is fastest while a step's arrays fit its cache, and few sequences wait for the longest search.
@@ -100,13 +101,15 @@ def _run(
     blueprint = load_for_recognition(model, checkpoint, search=search)
     check_dataset(dataset, model.extern_data, blueprint.keys)
 
+    on_gpu = bool(tf.config.get_visible_devices("GPU"))
+
     @tf.function(input_signature=[model.extern_data.signature(blueprint.keys)], autograph=False)  # type: ignore[untyped-decorator]
     def step(batch: Batch) -> tuple[list[tuple[tf.Tensor, tf.Tensor]], checks.Checks]:
-        with checks.collect() as flags:
+        with checks.collect() as flags, tracing_for(gpu=on_gpu):
             return [with_shapes(x) for x in finish(model(batch, search=search))], flags
 
     traced = step.get_concrete_function()
-    size = _GPU_BATCH_SIZE if tf.config.get_visible_devices("GPU") else _CPU_BATCH_SIZE
+    size = _GPU_BATCH_SIZE if on_gpu else _CPU_BATCH_SIZE
     plan = plan_batches(dataset, blueprint.keys, ordering="sorted", batch_size=size)
     batches = read_batches(dataset, model.extern_data, blueprint.keys, plan)
     for indices, (results, flags) in map_in_threads(lambda each: (each[0], traced(each[1])), batches, lanes()):

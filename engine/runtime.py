@@ -1,17 +1,17 @@
 """Starting TensorFlow with the cores that a process was given."""
 
-import ctypes
 import gc
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import psutil
+
 from dimflow.common.machine import usable_cores
 
 # With few cores, each runs ops of its own. With many, a network that cannot be split would leave too many idle.
 _MOST_LANES = 4
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from malloc.h
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000  # Tracing makes millions that stay; Python looks at them after every 700.
 
 
@@ -25,8 +25,10 @@ def start_tensorflow(cores: int | None = None) -> int:
     os.environ.update(OMP_NUM_THREADS=str(threads), MKL_NUM_THREADS=str(threads))
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Its ops prepare anew for each shape, and keep the results.
+    # `malloc` hands each large array back to the kernel, and the next step has to fault it in again.
+    os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
+    os.environ.setdefault("TF_CPU_BFC_MEM_LIMIT_IN_MB", str(psutil.virtual_memory().total >> 20))
     for_each_op = int(os.environ.get("TF_NUM_INTRAOP_THREADS") or (1 if threads <= _MOST_LANES else threads))
-    _keep_freed_memory()
     with _start_up_noise_hidden(), _quick_import():
         import tensorflow as tf
 
@@ -45,14 +47,6 @@ def lanes() -> int:
     if tf.config.get_visible_devices("GPU") or threading.get_intra_op_parallelism_threads() != 1:
         return 1
     return int(threading.get_inter_op_parallelism_threads()) or 1
-
-
-def _keep_freed_memory() -> None:
-    """By default glibc hands each large array back to the kernel, and the next step has to fault it in again."""
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_MMAP_MAX, 0)
-        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-        mallopt(_M_ARENA_MAX, 1)  # Only the first arena can hold arrays of any size.
 
 
 @contextmanager

@@ -1,33 +1,29 @@
-"""Matrix products on plain arrays, in the precision of the run."""
+"""Matrix products on plain arrays, in the precision of the run and in the shapes that a CPU's kernels are fast at."""
 
+from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
-from typing import Any
+from typing import TypeVar
 
 import tensorflow as tf
 
 from dimflow.engine import target
 from dimflow.engine.precision import in_compute_type
 
-# Rows of a multiple of this many floats all fall into the same few cache sets, which halves the speed of a product
-# that walks down their columns.
-_ALIASING_WIDTH, _CACHE_LINE = 512, 16
+T = TypeVar("T")
+# Rows of a multiple of this many floats all fall into the same few cache sets, which halves the speed of a product.
+_ALIASING_WIDTH, _CACHE_LINE, _LEAST_TO_WIDEN = 512, 16, 64
 
 
 def matmul(rows: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
-    if weight.shape[0] == 1:  # The kernel for products is six times as slow at this one.
-        return rows * weight
-    if not _aliases(weight.shape[1]):
-        return in_compute_type(tf.matmul, rows, weight)
+    if weight.shape[0] == 1 and _on_plain_cpu():  # The kernel takes four times as long for one input as for two.
+        rows, weight = tf.pad(rows, [[0, 0], [0, 1]]), outside_loops(partial(tf.pad, paddings=[[0, 1], [0, 0]]), weight)
+    return _unaliased(tf.matmul, rows, weight)
 
-    @tf.custom_gradient  # type: ignore[untyped-decorator]
-    def product(rows: tf.Tensor, weight: tf.Tensor) -> Any:
-        def gradient(by_result: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            by_result = tf.convert_to_tensor(by_result)
-            return in_compute_type(partial(tf.matmul, transpose_b=True), by_result, weight), outer_sum(rows, by_result)
 
-        return in_compute_type(tf.matmul, rows, weight), gradient
-
-    return product(tf.convert_to_tensor(rows), tf.convert_to_tensor(weight))
+def outer_sum(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
+    """The sum of the outer products of their rows: the gradient of a weight."""
+    return _unaliased(partial(tf.matmul, transpose_a=True), left, right)
 
 
 def with_bias(raw: tf.Tensor, bias: tf.Tensor | None) -> tf.Tensor:
@@ -35,13 +31,20 @@ def with_bias(raw: tf.Tensor, bias: tf.Tensor | None) -> tf.Tensor:
     return raw if bias is None else raw + bias
 
 
-def outer_sum(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
-    """The sum of the outer products of their rows: the gradient of a weight."""
-    width, product = right.shape[1], partial(tf.matmul, transpose_a=True)
-    if _aliases(width):
-        return in_compute_type(product, left, tf.pad(right, [[0, 0], [0, _CACHE_LINE]]))[:, :width]
-    return in_compute_type(product, left, right)
+def outside_loops(function: Callable[[tf.Tensor], T], x: tf.Tensor) -> T:
+    """Apply a function where `x` was made: once, if that was before the loop whose body is being traced."""
+    with x.graph.as_default() if tf.is_symbolic_tensor(x) else nullcontext():
+        return function(x)
 
 
-def _aliases(width: int | None) -> bool:
-    return bool(width and width % _ALIASING_WIDTH == 0) and not (target.is_compiled() or target.on_gpu())
+def _unaliased(product: Callable[..., tf.Tensor], left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
+    width = right.shape[1]
+    is_small = (left.shape[1] or 0) < _LEAST_TO_WIDEN  # Then the copy costs more than the product.
+    if width % _ALIASING_WIDTH or is_small or not _on_plain_cpu():
+        return in_compute_type(product, left, right)
+    wider = outside_loops(partial(tf.pad, paddings=[[0, 0], [0, _CACHE_LINE]]), right)
+    return tf.slice(in_compute_type(product, left, wider), [0, 0], [-1, width])
+
+
+def _on_plain_cpu() -> bool:
+    return not (target.is_compiled() or target.on_gpu())

@@ -11,7 +11,7 @@ from dimflow.common.errors import ConfigError
 from dimflow.engine import ops
 from dimflow.engine.dims import Dim
 from dimflow.engine.initializers import InitSpec
-from dimflow.engine.precision import in_compute_type
+from dimflow.engine.ops.products import matmul, outside_loops
 from dimflow.engine.recurrent.lstm import lstm_sequence, lstm_step
 from dimflow.engine.scope import Scope
 from dimflow.engine.tensor import Tensor
@@ -49,7 +49,8 @@ class CellSpec:
     def stacked_weights(self, name: str, width: int) -> tuple[tf.Tensor, tf.Tensor]:
         """The input and the recurrent rows of one matrix."""
         kernel = self.scope.parameter(name, [self.in_dim.static_size + self.units, width], self.recurrent_init)
-        return kernel[: self.in_dim.static_size], kernel[self.in_dim.static_size :]
+        inputs, recurrent = outside_loops(lambda whole: tf.split(whole, [self.in_dim.static_size, self.units]), kernel)
+        return inputs, recurrent
 
     def forget_gate(self, value: float, order: str) -> np.ndarray:
         return np.repeat([value * (gate == "f") for gate in order], self.units).astype(np.float32)
@@ -63,13 +64,9 @@ class CellSpec:
         )
 
 
-def _matmul(rows: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
-    return in_compute_type(tf.matmul, rows, weight)
-
-
 def _plain_lstm(project: Callable[[Tensor], Tensor], recurrent: tf.Tensor, order: str) -> Cell:
     def step(projected: tf.Tensor, state: State, seed: tf.Tensor) -> tuple[tf.Tensor, State]:
-        cell, output = lstm_step(projected + _matmul(state[1], recurrent), state[0], order)
+        cell, output = lstm_step(projected + matmul(state[1], recurrent), state[0], order)
         return output, (cell, output)
 
     return Cell(("c", "h"), project, step, partial(lstm_sequence, recurrent=recurrent, order=order))
@@ -146,8 +143,8 @@ def gru(spec: CellSpec) -> Cell:
 
     def step(projected: tf.Tensor, state: State, seed: tf.Tensor) -> tuple[tf.Tensor, State]:
         gates, candidate = tf.split(projected, [2 * spec.units, spec.units], axis=1)
-        reset, update = tf.split(tf.sigmoid(gates + _matmul(state[0], gates_re)), 2, axis=1)
-        output = update * state[0] + (1 - update) * tf.tanh(candidate + _matmul(reset * state[0], candidate_re))
+        reset, update = tf.split(tf.sigmoid(gates + matmul(state[0], gates_re)), 2, axis=1)
+        output = update * state[0] + (1 - update) * tf.tanh(candidate + matmul(reset * state[0], candidate_re))
         return output, [output]
 
     return Cell(("var",), spec.projection(tf.concat([gates_in, candidate_in], axis=1), bias), step)
@@ -158,7 +155,7 @@ def basic_rnn(spec: CellSpec) -> Cell:
     weight, recurrent = spec.stacked_weights("basic_rnn_cell/kernel", spec.units)
 
     def step(projected: tf.Tensor, state: State, seed: tf.Tensor) -> tuple[tf.Tensor, State]:
-        output = tf.tanh(projected + _matmul(state[0], recurrent))
+        output = tf.tanh(projected + matmul(state[0], recurrent))
         return output, [output]
 
     return Cell(("var",), spec.projection(weight, spec.scope.parameter("basic_rnn_cell/bias", [spec.units], 0.0)), step)
@@ -210,7 +207,7 @@ def layer_norm_lstm(
 
     def step(projected: tf.Tensor, state: State, seed: tf.Tensor) -> tuple[tf.Tensor, State]:
         shape = [tf.shape(projected)[0], units]
-        sums = of_sums(projected + of_state(_matmul(state[1] * spec.dropout_mask("h", shape, dropout_h), recurrent)))
+        sums = of_sums(projected + of_state(matmul(state[1] * spec.dropout_mask("h", shape, dropout_h), recurrent)))
         i, g, f, o = (normalize(part) for normalize, part in zip(of_gates, tf.split(sums, 4, axis=1), strict=True))
         plain = tf.sigmoid(f) * state[0] + tf.sigmoid(i) * tf.tanh(g) * spec.dropout_mask("g", shape, dropout)
         cell = of_cell(plain)
