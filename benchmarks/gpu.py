@@ -5,7 +5,7 @@
 Each PYTHON is that of an environment with the named packages, built for CUDA. The routes run in turn, each in a process
 of its own. `--tiny` shows on a CPU that they work, and its rates mean nothing.
 
-On a machine with JAX but no TensorFlow, run `gpu_tensorflow.py --export FOLDER` elsewhere, and `gpu_jax.py FOLDER` there.
+Where a machine has JAX but no TensorFlow, give `gpu_jax.py FOLDER` what `gpu_tensorflow.py --export FOLDER` wrote.
 """
 
 import argparse

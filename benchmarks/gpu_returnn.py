@@ -38,6 +38,7 @@ def main() -> None:
     work = gpu_work.parser(__doc__).parse_args().work
     on_gpu = torch.cuda.is_available()
     device = "cuda" if on_gpu else "cpu"
+    torch.set_num_threads(torch.get_num_threads() if on_gpu else 1)  # Its threads spin on a busy machine.
     BehaviorVersion.set(21)
     rf.select_backend_torch()
     features, vocabulary = Dim(gpu_work.FEATURES, name="features"), Dim(work.vocabulary, name="labels")

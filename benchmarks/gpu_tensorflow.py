@@ -80,7 +80,7 @@ def export(learner, work: gpu_work.Work, folder: Path) -> None:
         batch = {"data": features, "classes": labels, "size:data:0": frames, "size:classes:0": counts}
         graph = learner.steps.get(training=True)
         result = graph.isolated(graph.isolated_inputs([batch], [rows], step, tf.constant(Factors()), -tf.ones([1])))
-        learner._updates.apply(result.gradient, gpu_work.LEARNING_RATE, step, step + 1)
+        learner.updates.apply(result.gradient, gpu_work.LEARNING_RATE, step, step + 1)
         return result.report
 
     lengths = [np.full(work.sequences, length, np.int32) for length in (work.frames, work.labels)]

@@ -127,13 +127,9 @@ def collapse(path: Tensor, time: Dim, *, blank: int | None, merge_repeats: bool 
     return gather(path, time, marked_positions(keep, time, label_time)), label_time
 
 
-def ctc_greedy_search(
-    scores: Tensor, *, time: Dim, classes: Dim, blank_penalty: float = 0.0, merge_repeats: bool = True
-) -> tuple[Tensor, Dim]:
+def ctc_greedy_search(scores: Tensor, *, time: Dim, classes: Dim, merge_repeats: bool = True) -> tuple[Tensor, Dim]:
     """Take the best class of each frame, merge repeats and drop blanks. `scores` are logits or log probabilities."""
     blank = classes.static_size - 1
-    if blank_penalty:
-        scores -= Tensor(tf.one_hot(blank, blank + 1, dtype=scores.dtype) * blank_penalty, (classes,))
     labels, label_time = collapse(reduce(scores, "argmax", [classes]), time, blank=blank, merge_repeats=merge_repeats)
     return labels.as_indices(classes - 1), label_time
 

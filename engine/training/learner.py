@@ -77,26 +77,26 @@ class Learner:
             self.blueprint, frozen = build_for_training(model, options)
         self.steps = Steps(model, self.blueprint, frozen, options, devices, warn)
         graph = self.steps.get(training=True)
-        self._updates = Updates(graph.parameters, graph.statistics, options, devices, model.seed)
+        self.updates = Updates(graph.parameters, graph.statistics, options, devices, model.seed)
         self._counters, self._lane_threads = _Counters(), ThreadPoolExecutor(lanes())
         self._pending: tf.Tensor | None = None  # the sum of the gradients since the last update
         shapes = {name: variable.shape.as_list() for name, variable in graph.parameters.items()}
-        self._layout = hashlib.sha256(repr([shapes, list(self._updates.slots)]).encode()).hexdigest().encode()
+        self._layout = hashlib.sha256(repr([shapes, list(self.updates.slots)]).encode()).hexdigest().encode()
 
     def train(self, batch: StepInput, step: int, rate: float) -> Outcome:
         """A batch that is not finite changes nothing. That is an error, unless the options let it pass."""
         outcome = self._gradient(batch, step)
         graph = self.steps.get(training=True)
-        self._updates.compiled = graph.compiled
+        self.updates.compiled = graph.compiled
         if outcome.finite:
             self._pending = outcome.gradient if self._pending is None else self._pending + outcome.gradient
             if graph.statistics:
-                self._updates.set_statistics(outcome.statistics)
+                self.updates.set_statistics(outcome.statistics)
         elif self.options.stop_on_nonfinite_train_score:
             raise NotFiniteError(explain_not_finite(graph, batch.parts, step, outcome.gradient))
         if (step + 1) % (self.options.accum_grad_multiple_step or 1) == 0 and self._pending is not None:
             self._counters.updates += 1
-            self._updates.apply(self._pending, np.float32(rate), np.int64(step), np.int64(self._counters.updates))
+            self.updates.apply(self._pending, np.float32(rate), np.int64(step), np.int64(self._counters.updates))
             self._pending = None
         return outcome
 
@@ -180,7 +180,7 @@ class Learner:
 
     def state(self) -> dict[str, Any]:
         """The parameters and all else that the next steps depend on, by their names in a checkpoint."""
-        state = {**self.model.variables, **{_OPTIMIZER + name: each for name, each in self._updates.slots.items()}}
+        state = {**self.model.variables, **{_OPTIMIZER + name: each for name, each in self.updates.slots.items()}}
         state |= {_LAYOUT: self._layout, _COUNTERS: np.array(list(vars(self._counters).values()), np.float64)}
         return state if self._pending is None else state | {_PENDING: self._pending}
 
@@ -188,7 +188,7 @@ class Learner:
         """Take over the optimizer's state, unless it is that of other parameters or of another optimizer."""
         if _LAYOUT not in values or values[_LAYOUT].item() != self._layout:
             return
-        for name, variable in self._updates.slots.items():
+        for name, variable in self.updates.slots.items():
             variable.assign(values[_OPTIMIZER + name])
         updates, loss_scale, steps = values[_COUNTERS].tolist()
         self._counters = _Counters(int(updates), loss_scale, int(steps))

@@ -18,7 +18,7 @@ from dimflow.engine.config.stages import Stages
 from dimflow.engine.data.dumping import Dumps
 from dimflow.engine.errors import CheckError
 from dimflow.engine.model import Model
-from dimflow.engine.runtime import graphs_as_traced
+from dimflow.engine.runtime import graphs_as_traced, lanes
 from dimflow.engine.training import starting
 from dimflow.engine.training.check import check_dumps, try_options
 from dimflow.engine.training.devices import Devices
@@ -119,6 +119,8 @@ class Trainer:
         self._reporter.say(f"training {count:,} parameters on {replicas} device{'s' * (replicas > 1)} in {precision}")
         if options.mixed_precision is None and self.devices.has_bfloat16:
             self._reporter.say('this GPU can also multiply in bfloat16, if the config sets mixed_precision = "auto"')
+        if (reason := self.learner.blueprint.why_whole) and lanes() > 1 and replicas == 1:
+            self._reporter.say(f"each batch runs whole, and not as a piece on each core: {reason}")
         for name, plan in self.learner.blueprint.result.plans.items():
             counts = ", ".join(f"{len(layers)} {place}" for place, layers in vars(plan).items())
             self._reporter.say(f'layers of the loop "{name}": {counts}')

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from dimflow.common.errors import ConfigError
 from dimflow.engine import FeatureDim, SpatialDim, batch_dim, ops
-from dimflow.engine.checkpoint import read_checkpoint
+from dimflow.engine.checkpoint import read_checkpoint, read_parameters
 from dimflow.engine.config.tf_views import drawing_from, v2
 from dimflow.engine.data import HDFDataset
 from dimflow.engine.data.batching import Limits, plan_epoch
@@ -23,7 +23,18 @@ from dimflow.engine.training.history import read_history
 from dimflow.engine.training.options import UpdateOptions
 from dimflow.engine.training.steps import Steps
 from dimflow.engine.training.trainer import Trainer
-from support.training import FORMATS, assert_close, parameters, toy_config, toy_network, toy_sequences, train
+from support.training import (
+    FORMATS,
+    assert_close,
+    finish,
+    parameters,
+    start_training,
+    toy_config,
+    toy_network,
+    toy_sequences,
+    train,
+    write_config,
+)
 
 # Each layer would notice rows or frames that only fill up a batch.
 NETWORK = {
@@ -207,3 +218,14 @@ def test_a_batch_that_no_planned_shape_holds_is_rounded_up():
     assert padded["data"].tolist() == [[0, 1, 2, 3, 4, 0], [5, 6, 7, 8, 9, 0], [0, 1, 2, 3, 4, 0]]
     assert padded["size:data:0"].tolist() == [5, 1, 5]
     assert len({Shapes().fit({ROWS: rows})[ROWS] for rows in range(1, 1025)}) == 20
+
+
+@pytest.mark.slow
+def test_two_compiled_devices_match_one_and_compile_once_for_each_shape(tmp_path):
+    options = {**OPTIONS, "num_epochs": 3, "network": toy_network(loss_opts={"use_normalized_loss": True})}
+    write_config(tmp_path, jit_compile=True, **options)
+    flags = {"XLA_FLAGS": f"--xla_dump_to={tmp_path / 'xla'}"}
+    finish(start_training(tmp_path, "--devices", "2", env=flags))
+    assert_close(read_parameters(tmp_path / "model.003"), parameters(train(tmp_path / "plain", **options)), 1e-4)
+    # In 15 batches of different lengths, each device compiles at most its count, its step and its update.
+    assert 3 <= len(list((tmp_path / "xla").glob("*before_optimizations.txt"))) <= 6
