@@ -86,7 +86,7 @@ def _python(arguments):
 def _pip(arguments):
     extras = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
     assert arguments[0] in ("install", "wheel") and "sisyphus" not in arguments, "PyPI's sisyphus is unrelated"
-    for wanted in re.findall(r"(?:\.|dimflow|whl)\[([\w,]+)]", " ".join(arguments)):
+    for wanted in re.findall(r"\[([\w,]+)]", " ".join(arguments)):
         assert set(wanted.split(",")) <= extras.keys(), f"there is no extra {wanted}"
     _in_checkout(word for word in arguments if word.endswith(".txt"))
 
@@ -115,6 +115,6 @@ PROGRAMS = {
     "make": _make,
     "apt-get": _apt_get,
     "pytest": lambda arguments: _in_checkout(word for word in arguments if word.startswith("tests")),
-    **dict.fromkeys(("cd", "git", "source"), _shell),
+    **dict.fromkeys(("cd", "cp", "git", "source"), _shell),
 }
 MODULES = {"dimflow.workflow": _sis, "dimflow.cli": PROGRAMS["dimflow"], "pip": _pip}
