@@ -33,6 +33,11 @@ class Checkpoint:
         return self.index_path.get_path().removesuffix(".index")
 
 
+def model_prefix(model_dir: tk.Path) -> str:
+    """How the names of the checkpoints in a `TrainJob`'s `out_model_dir` begin."""
+    return os.path.join(model_dir.get_path(), "epoch")
+
+
 class TrainJob(DimflowJob):
     """Train from a RETURNN config file, or from a dict of its keys in which paths and variables may stand for values.
 
@@ -80,7 +85,8 @@ class TrainJob(DimflowJob):
         return super().path_available(path) or (path.path.endswith(".index") and os.path.exists(path.get_path()))
 
     def completed_fraction(self) -> float:
-        return max((each.epochs_done for each in Store(self._model).saved()), default=0) / self.num_epochs
+        saved = Store(model_prefix(self.out_model_dir)).saved()
+        return max((each.epochs_done for each in saved), default=0) / self.num_epochs
 
     def info(self) -> str | None:
         """As in "epoch 3/24, loss 0.412, 1 min 20 s left"."""
@@ -89,10 +95,6 @@ class TrainJob(DimflowJob):
     @property
     def _status_file(self) -> str:
         return os.path.join(self._folder().work, "status.json")
-
-    @property
-    def _model(self) -> str:
-        return os.path.join(self.out_model_dir.get_path(), "epoch")
 
     def check(self) -> None:
         self.start_engine(for_check=True)
@@ -129,7 +131,7 @@ class TrainJob(DimflowJob):
     def _whole_config(self) -> Iterator[dict[str, Any]]:
         import dimflow.speech.datasets  # noqa: F401  (They register themselves.)
 
-        values = (self.num_epochs, self._model, self.out_learning_rates.get_path())
+        values = (self.num_epochs, model_prefix(self.out_model_dir), self.out_learning_rates.get_path())
         own = resolved(self.post_config or {}) | dict(zip(_KEYS_OF_THE_JOB, values, strict=True))
         with ExitStack() as stack:
             if isinstance(self.config, Mapping):

@@ -1,7 +1,6 @@
 """The word error rate of a training's checkpoints, all in one job, so that TensorFlow starts once."""
 
 import math
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -10,6 +9,7 @@ from sisyphus import tk
 
 from dimflow.engine.training.store import Store
 from dimflow.jobs.base import ONE_CORE, DimflowJob, Resources, resolved
+from dimflow.jobs.training import model_prefix
 from dimflow.speech.corpus import read_corpus
 from dimflow.speech.decoding.search import GraphSearch, Scales, greedy_labels
 from dimflow.speech.scoring.wer import ErrorCounts, align_all
@@ -108,7 +108,7 @@ class WerByEpochJob(DimflowJob):
         model, tags = Model.from_config(resolved(self.config)), set(sample.tags)
         references = {each.id: each.text for each in read_corpus(self.corpus.get_path()) if each.id in tags}
         rates = {}
-        for saved in Store(os.path.join(self.model_dir.get_path(), "epoch")).saved():
+        for saved in Store(model_prefix(self.model_dir)).saved():
             if saved.finished and saved.epoch in self.epochs:
                 hypotheses = dict(self.decoding.texts(model, saved.prefix, sample))
                 rates[saved.epoch] = ErrorCounts.of(align_all(references, hypotheses).values()).wer

@@ -16,7 +16,7 @@ from dimflow.jobs.training import TrainJob
 from dimflow.jobs.wer_by_epoch import WerByEpochJob
 from dimflow.speech.results.options import Settings
 from dimflow.speech.results.page import Entry, error_details
-from dimflow.speech.results.rows import Row, errors_by_utterance
+from dimflow.speech.results.rows import Row, UtteranceErrors
 from dimflow.speech.scoring.report import read_report
 from dimflow.workflow.lineage import describe_job, hashed_arguments, lineage
 
@@ -26,7 +26,7 @@ _SEEDS = ("seed", "random_seed")
 
 class Reading(NamedTuple):
     entry: Entry  # with rows that are not yet compared with a baseline
-    errors: Mapping[str, dict[str, int]]  # by set and utterance
+    errors: Mapping[str, UtteranceErrors]  # by set
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Experiment:
             provenance=self._provenance(list(jobs.values()), finished),
             problems=problems,
         )
-        return Reading(entry, {name: errors_by_utterance(report) for name, report in by_set.items()})
+        return Reading(entry, {name: UtteranceErrors.of(report) for name, report in by_set.items()})
 
     @functools.cached_property
     def _settings(self) -> Settings:

@@ -18,6 +18,7 @@ from dimflow.speech.results.tables import format_csv, format_latex, format_markd
 from dimflow.speech.results.terminal import print_table
 from dimflow.workflow.environment import describe_environment
 from dimflow.workflow.lineage import job_stamp
+from dimflow.workflow.links import place_inside
 
 _PAGE, _MARKDOWN, _LATEX, _PROVENANCE = "report.html", "results.md", "results.tex", "provenance.json"
 _CACHE = ".results.json"  # the rows, and a stamp of what they were made from; it spares an idle run all reading
@@ -108,7 +109,7 @@ def _digest(*parts: object) -> str:
 
 
 def _output(name: str) -> Path:
-    return Path(gs.BASE_DIR, gs.OUTPUT_DIR, name)
+    return Path(place_inside(os.path.join(gs.BASE_DIR, gs.OUTPUT_DIR), name))
 
 
 def _write(name: str, text: str) -> None:

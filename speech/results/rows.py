@@ -1,11 +1,26 @@
 """An experiment's result on one set, and how it compares with the baseline's."""
 
+from array import array
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from dimflow.speech.scoring.report import Report
 from dimflow.speech.scoring.significance import p_value
 
 SIGNIFICANCE_LEVEL = 0.05
+
+
+@dataclass(frozen=True)
+class UtteranceErrors:
+    """All that a paired test needs. It is small, since a manager holds one for each experiment and set."""
+
+    ids_hash: int
+    errors: Sequence[int]  # in the order of the ids
+
+    @classmethod
+    def of(cls, report: Report) -> "UtteranceErrors":
+        ids = tuple(sorted(report["utterances"]))
+        return cls(hash(ids), array("i", (sum(report["utterances"][id_][1:]) for id_ in ids)))
 
 
 @dataclass(frozen=True)
@@ -34,15 +49,11 @@ class Row:
     def is_significant(self) -> bool:
         return self.p_value is not None and self.p_value < SIGNIFICANCE_LEVEL
 
-    def against(self, baseline: "Row", own: dict[str, int], theirs: dict[str, int]) -> "Row":
-        """Given both systems' errors by utterance. Systems that were scored on other utterances are not compared."""
+    def against(self, baseline: "Row", own: UtteranceErrors, theirs: UtteranceErrors) -> "Row":
+        """Systems that were scored on other utterances are not compared."""
         if baseline.experiment == self.experiment:
             return replace(self, baseline=self.experiment)
-        if own.keys() != theirs.keys():
+        if own.ids_hash != theirs.ids_hash:
             return self
-        p = p_value(list(theirs.values()), [own[id_] for id_ in theirs])
+        p = p_value(theirs.errors, own.errors)
         return replace(self, baseline=baseline.experiment, difference=self.wer - baseline.wer, p_value=p)
-
-
-def errors_by_utterance(report: Report) -> dict[str, int]:
-    return {id_: sum(counts[1:]) for id_, counts in report["utterances"].items()}

@@ -1,9 +1,12 @@
 """Training and beam search through the real `sis`, on a toy task."""
 
+import ast
+
 import numpy as np
 import pytest
 
 from dimflow.engine.data.hdf import StreamFormat, write_hdf
+from dimflow.speech.corpus import Utterance, write_corpus
 from dimflow.speech.hypotheses import read_hypotheses, read_search_output
 from support.training import toy_sequences
 
@@ -34,6 +37,7 @@ GRAPH = """
     from dimflow.jobs.beam_search import BeamSearchJob
     from dimflow.jobs.training import TrainJob
     from dimflow.jobs.units import ImportUnitsJob
+    from dimflow.jobs.wer_by_epoch import BeamDecoding, WerByEpochJob
 
     DATA = {{"class": "HDFDataset", "files": ["{folder}/toy.hdf"], "seq_ordering": "random"}}
     TRANSDUCER = {{
@@ -48,7 +52,8 @@ GRAPH = """
     }}
 
     def search(config, dataset, **layers):
-        checkpoint = TrainJob(config=config, num_epochs=30).out_checkpoints[30]
+        training = TrainJob(config=config, num_epochs=30)
+        checkpoint = training.out_checkpoints[30]
         units = ImportUnitsJob(vocabulary=tk.Path("{folder}/words.txt")).out_units
         for name, layer in layers.items():
             job = BeamSearchJob(
@@ -56,12 +61,15 @@ GRAPH = """
             )
             tk.register_output(name, job.out_hypotheses)
             tk.register_output(name + ".py", job.out_n_best)
+        decoding = BeamDecoding(units=units)
+        return dict(config=config, dataset=dataset, model_dir=training.out_model_dir, decoding=decoding)
 
     def returnn():
         search(tk.Path("{folder}/old.config"), "search_data", best=None, beam="output")
 
     def modules():
-        search(TRANSDUCER, DATA, beam=None)
+        sample = dict(corpus=tk.Path("{folder}/corpus.jsonl"), epochs=[7, 30], max_utterances=8)
+        tk.register_output("rates", WerByEpochJob(**search(TRANSDUCER, DATA, beam=None), **sample).out_rates)
 """
 
 
@@ -74,8 +82,10 @@ def run_on_toy_data(setup, function, end):
     setup.write("words.txt", "\n".join(WORDS))
     setup.write("old.config", RETURNN_CONFIG.format(folder=setup.path))
     setup.write("config/graph.py", GRAPH.format(folder=setup.path))
+    transcripts = {tag: " ".join(WORDS[label] for label in each) for tag, each in labels.items()}
+    write_corpus(setup.path / "corpus.jsonl", [Utterance(tag, "none", text, "s") for tag, text in transcripts.items()])
     setup.run(f"config/graph.{function}")
-    return {tag: " ".join(WORDS[label] for label in each) for tag, each in labels.items()}
+    return transcripts
 
 
 def assert_n_best(path, transcripts):
@@ -95,3 +105,4 @@ def test_a_returnn_config_is_searched_at_its_search_output_layer(setup):
 
 def test_a_model_made_of_modules_goes_through_the_same_jobs(setup):
     assert_n_best(setup.path / "output/beam.py", run_on_toy_data(setup, "modules", end=[]))
+    assert ast.literal_eval(setup.read("output/rates")) == {"wer": {30: 0}, "missing": [7], "utterances": 7, "of": 21}

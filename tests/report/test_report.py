@@ -129,7 +129,7 @@ def test_the_page_has_options_curves_errors_and_jobs(page, study):
     assert len(page.texts("#speakers tbody tr")) == len(report["speakers"])
     assert page.texts("#confusions tbody td")[2] == str(report["confusions"][0]["count"])
     most_errors = max(sum(counts[1:]) for counts in report["utterances"].values())
-    assert len(page.texts("#worst .utterance:nth-child(2) .words > [class]")) == most_errors
+    assert len(page.texts("#worst .utterance:first-child .words > [class]")) == most_errors
     assert len(page.texts("#jobs .job")) == 8
     page.run("[...document.querySelectorAll('.job')].find((job) => job.textContent.includes('/train')).onclick()")
     assert "config.learning_rate = 2.0" in page.texts("#job")[0]

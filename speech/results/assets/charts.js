@@ -30,7 +30,7 @@ function chart(title, lines, { marks = false } = {}) {
   const holder = html("div", { class: "chart" });
   const points = lines.flatMap((line) => line.points);
   const [low, high] = [Math.min, Math.max].map((pick) => points.reduce((a, [, b]) => pick(a, b), points[0][1]));
-  const isLog = low > 0 && high / low > 20, warp = isLog ? Math.log : (value) => value;
+  const isLog = low > 0 && high / low > 10, warp = isLog ? Math.log : (value) => value;
   const floor = isLog ? 0 : Math.min(low, 0), ceiling = Math.max(high, 0);
   const yTicks = isLog ? logTicks(low, high) : distinct([
     ...(floor ? linearTicks(-floor, ceiling / 5).reverse().map((tick) => -tick) : []), ...linearTicks(ceiling, -floor / 5),
@@ -87,7 +87,7 @@ function learningCurves() {
     const [set, measure] = splitScore(name), hasOthers = job.curves.scores.some(([other]) => splitScore(other)[0] !== set);
     const points = job.curves.epochs.map((epoch, n) => [epoch, values[n]]).filter(([, value]) => value !== null);
     return { measure, points, name: `${label}, ${set}`, legend: label, colour: colourOf(owner), dashed: hasOthers && set !== "dev" };
-  })).filter((curve) => curve.points.length);
+  })).filter((curve) => curve.points.length && (curve.colour || !curve.dashed));
   if (!curves.length) return section("curves", "Learning curves", note("No training has finished an epoch."));
   const measures = distinct(curves.map((curve) => curve.measure)).sort((a, b) => b.startsWith("loss") - a.startsWith("loss"));
   const measure = [choices.get("measure"), "loss", measures[0]].find((each) => measures.includes(each));
@@ -103,10 +103,11 @@ function werByEpoch() {
     name: each.name, legend: each.name, colour: colourOf(each),
     points: Object.entries(each.by_epoch.wer).map(([epoch, wer]) => [Number(epoch), wer]),
   })).filter((line) => line.points.length);
-  const remark = (experiments, text) => experiments.length > 0 && note(
-    `${text}: `, experiments.slice(0, 5).map((each, n) => [n ? ", " : "", html("bdi", {}, each.name)]),
-    experiments.length > 5 ? ` and ${experiments.length - 5} more.` : ".",
-  );
+  const listed = (experiments) => experiments.length < data.experiments.length && [
+    experiments.slice(0, 5).map((each, n) => [n ? ", " : ": ", html("bdi", {}, each.name)]),
+    experiments.length > 5 && ` and ${experiments.length - 5} more`,
+  ];
+  const remark = (experiments, text) => experiments.length > 0 && note(text, listed(experiments), ".");
   return section(
     "by-epoch", ["WER by epoch", note("on dev, in percent")],
     lines.length > 0 && chart("WER by epoch", lines, { marks: true }),

@@ -50,7 +50,7 @@ function worstUtterances(errors) {
   const summary = `${errors.sentence_errors.toLocaleString("en")} of ${count(errors.sentences, "utterance")} have errors`;
   return section(
     "worst", ["Worst utterances", note(summary, errors.worst.length > 0 && "; the reference stands above the hypothesis")],
-    errors.worst.map(utterance),
+    html("div", { class: "pair" }, errors.worst.map(utterance)),
   );
 }
 

@@ -1,37 +1,49 @@
 // Where one experiment's results come from: its jobs, and its provenance.
 
 const MAIN_LIBRARIES = /^(tensorflow|numpy|sisyphus|kaldi-decoder|sentencepiece|soundfile|soxr|nvidia-cudnn.*)$/;
-const BOX = { width: 168, height: 38, across: 12, down: 20, characters: 24 };
+const BOX = { width: 168, height: 38, across: 12, down: 26, characters: 24 };
 
 const kindOf = (job) => job.id.replace(/^[^.]*\//, "").split(".")[0];
 const nameOf = (job) =>
   job.aliases.find((alias) => alias.startsWith(`${chosenExperiment().name}/`)) ?? job.aliases[0] ?? kindOf(job);
 
 // Each job lies a row below its lowest input. Within a row, jobs are ordered by where their inputs lie.
-function layOut(numbers) {
+function layOut(inputsOf) {
   const depths = new Map(), rows = [], places = new Map();
-  for (const number of numbers) {
-    depths.set(number, 1 + Math.max(-1, ...data.jobs[number].inputs.map((input) => depths.get(input))));
+  for (const [number, inputs] of inputsOf) {
+    depths.set(number, 1 + Math.max(-1, ...inputs.map((input) => depths.get(input))));
     (rows[depths.get(number)] ??= []).push(number);
   }
   const width = Math.max(...rows.map((row) => row.length)) * (BOX.width + BOX.across);
-  const wish = (number) => data.jobs[number].inputs.reduce((sum, input, _, all) => sum + places.get(input).x / all.length, 0);
+  const wish = (number) => inputsOf.get(number).reduce((sum, input, _, all) => sum + places.get(input).x / all.length, 0);
   rows.forEach((row, depth) => row.sort((a, b) => wish(a) - wish(b)).forEach((number, n) => places.set(number, {
     x: (width * (n + 0.5)) / row.length - BOX.width / 2, y: 2 + depth * (BOX.height + BOX.down),
   })));
   return { places, width, height: rows.length * (BOX.height + BOX.down) - BOX.down + 4 };
 }
 
+// An input that a job also has by way of another gets no line of its own.
+function directInputs(numbers) {
+  const ancestors = new Map(), direct = new Map();
+  for (const number of numbers) {
+    const { inputs } = data.jobs[number], indirect = new Set(inputs.flatMap((input) => [...ancestors.get(input)]));
+    direct.set(number, inputs.filter((input) => !indirect.has(input)));
+    ancestors.set(number, new Set([...indirect, ...inputs]));
+  }
+  return direct;
+}
+
 function jobGraph(experiment) {
-  const { places, width, height } = layOut(experiment.jobs), details = html("div", { id: "job" });
+  const direct = directInputs(experiment.jobs), { places, width, height } = layOut(direct), details = html("div", { id: "job" });
   const jobs = experiment.jobs.map((number) => data.jobs[number]), longest = Math.max(...jobs.map((job) => job.seconds));
-  const edges = experiment.jobs.flatMap((number) => data.jobs[number].inputs.map((input) => {
+  const edges = [...direct].flatMap(([number, inputs]) => inputs.map((input) => {
     const from = places.get(input), to = places.get(number), [x1, x2] = [from.x, to.x].map((x) => x + BOX.width / 2);
     const y1 = from.y + BOX.height;
     return svg("path", { class: "edge", d: `M${x1} ${y1}C${x1} ${y1 + BOX.down} ${x2} ${to.y - BOX.down} ${x2} ${to.y}` });
   }));
   const boxes = experiment.jobs.map((number) => {
-    const job = data.jobs[number], { x, y } = places.get(number), name = nameOf(job);
+    const job = data.jobs[number], { x, y } = places.get(number), prefix = `${experiment.name}/`;
+    const name = nameOf(job).slice(nameOf(job).startsWith(prefix) ? prefix.length : 0);
     const onclick = () => {
       boxes.forEach((each) => each.classList.toggle("chosen", each === box));
       details.replaceChildren(jobFacts(job));
@@ -39,7 +51,7 @@ function jobGraph(experiment) {
     const time = job.seconds === null ? "finished" : duration(job.seconds);
     const box = svg(
       "g", { class: `job ${job.state}`, transform: `translate(${x} ${y})`, tabindex: "0", role: "button", onclick, onkeydown: (event) => event.key === "Enter" && onclick() },
-      svg("title", {}, `${name}\n${job.id}`),
+      svg("title", {}, `${nameOf(job)}\n${job.id}`),
       svg("rect", { width: BOX.width, height: BOX.height, rx: 5 }),
       job.seconds > 0 && svg("rect", { class: "share", x: 8, y: BOX.height - 5, width: ((BOX.width - 16) * job.seconds) / longest, height: 2 }),
       svg("text", { x: 8, y: 15 }, name.length > BOX.characters ? `…${name.slice(1 - BOX.characters)}` : name),

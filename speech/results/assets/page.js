@@ -5,7 +5,7 @@ const SECONDS_BETWEEN_RELOADS = 30, SECONDS_OF_QUIET = 20;
 const chosenExperiment = () => data.experiments.find((each) => each.name === choices.get("experiment")) ?? data.experiments[0];
 const rowOf = (experiment, set) => experiment.sets.find((each) => each.name === set)?.row;
 const setNames = distinct(data.experiments.flatMap((experiment) => experiment.sets.map((set) => set.name)));
-const shortName = (option) => option.name.replace(/^config\./, "").replace(/^(network\.)(?:.*\.)?/, (all, start) => (option.alike ? start + "*." : all));
+const shortName = (option) => shortened(option.name.replace(/^config\./, ""), 40);
 
 function stateOf(experiment) {
   const states = experiment.jobs.map((number) => data.jobs[number].state);
@@ -95,7 +95,9 @@ function options() {
   if (!data.options.length) return data.experiments.length > 1 && section("options", "Options that differ", note("None."));
   const columns = data.options.map((option) => {
     const key = (each) => data.texts[option.values[data.experiments.indexOf(each)]];
-    const title = html("span", { title: option.name + (option.alike ? ` and ${option.alike} like it` : "") }, html("small", {}, option.kind), shortName(option));
+    const title = html(
+      "span", { title: option.name }, html("small", {}, option.kind, option.alike > 0 && `, and ${option.alike} like it`), shortName(option),
+    );
     const cell = (each) => key(each) && html(
       "span", { class: `value ${differsFromBaseline(option, each) ? "changed" : ""}`, title: key(each) }, shortened(key(each), 80),
     );
@@ -104,6 +106,7 @@ function options() {
   const rate = numberColumn([html("bdi", {}, setNames[0]), " WER %"], (each) => rowOf(each, setNames[0])?.wer, fixed);
   return section(
     "options", ["Options that differ", note("coloured where they are not the baseline's")], experimentTable("options", [rate, ...columns]),
+    data.texts.includes("variant 2") && note("What sets a variant apart from the baseline is listed in the experiment's provenance."),
     data.num_options > columns.length && note(`The first ${columns.length} of ${data.num_options}.`),
   );
 }
