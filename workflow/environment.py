@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 _PACKAGES = ("common", "engine", "jobs", "recipe", "speech", "workflow")
+_SOURCE_SUFFIXES = (".py", ".js", ".css", ".html")
 _SECONDS_FOR_GIT = 10
 
 
@@ -22,8 +23,9 @@ def describe_environment() -> dict[str, Any]:
     versions = {name: version for name, (version, _) in sorted(installed.items())}
     folders = [Path(_origin(f"dimflow.{name}")).parent for name in _PACKAGES]
     digest = hashlib.sha256()
-    for file in (file for folder in folders for file in sorted(folder.rglob("[!.]*.py"))):
-        digest.update(file.read_bytes())
+    for file in (file for folder in folders for file in sorted(folder.rglob("[!.]*"))):
+        if file.suffix in _SOURCE_SUFFIXES:
+            digest.update(file.read_bytes())
     checkout = folders[0].parent
     return {
         "dimflow": versions.pop("dimflow", None),

@@ -35,11 +35,14 @@ def lineage(jobs: Iterable[Job]) -> list[Job]:
 def hashed_arguments(job: Job) -> list[Argument]:
     """The others, such as resources, may have been different when the job ran."""
     unhashed = getattr(job, "unhashed", ())
-    given = {name: value for name, value in job._sis_kwargs.items() if name not in unhashed}
-    return [
-        Argument(steps, text, isinstance(value, Job) or (isinstance(value, AbstractPath) and bool(value.creator)))
-        for steps, text, value in walk_arguments(given)
-    ]
+    given = {name: job._sis_kwargs[name] for name in sorted(job._sis_kwargs) if name not in unhashed}
+    arguments = []
+    for steps, text, value in walk_arguments(given):
+        if type(value) is tuple and text == repr(value):  # It is no other option than the same list.
+            text = repr(list(value))
+        is_from_a_job = isinstance(value, Job) or (isinstance(value, AbstractPath) and bool(value.creator))
+        arguments.append(Argument(steps, text, is_from_a_job))
+    return arguments
 
 
 def job_stamp(job: Job) -> tuple[Any, ...]:

@@ -46,7 +46,10 @@ def differing_options(experiments: Sequence[Settings]) -> list[Option]:
 
 
 def summarize(options: Sequence[Option]) -> list[Option]:
-    """Where much differs within one group, as between two networks, the group gets one column of numbered variants."""
+    """Where much differs within one group, as between two networks, the group gets one column of numbered variants.
+
+    Options that all experiments have come first.
+    """
     groups: dict[tuple[str, str], list[Option]] = {}
     for option in options:
         groups.setdefault(option.group, []).append(option)
@@ -61,7 +64,7 @@ def summarize(options: Sequence[Option]) -> list[Option]:
             for values in zip(*(member.values for member in members), strict=True)
         )
         columns.append(Option(kind, name, tuple(variants)))
-    return columns
+    return sorted(columns, key=lambda column: (not column.kind, column.values.count(None)))
 
 
 def _repeats(option: Option, earlier: Option) -> bool:

@@ -75,6 +75,12 @@ def test_post_config_stays_out_of_the_id_and_cannot_change_the_result():
         TrainJob(config={}, num_epochs=1, post_config={"max_seqs": 2})
 
 
+def test_the_same_kept_epochs_are_one_training_however_they_are_written():
+    spellings = ([2, 5], (5, 2), {2, 5}, [2, 5, 9], range(2, 6, 3))
+    ids = {TrainJob(config={}, num_epochs=9, keep_epochs=each).job_id() for each in spellings}
+    assert len(ids) == 1 and TrainJob(config={}, num_epochs=9, keep_epochs=[2]).job_id() not in ids
+
+
 def test_a_misspelt_key_is_refused_when_the_graph_is_built():
     with pytest.raises(ConfigError, match='did you mean "learning_rate"'):
         TrainJob(config={"learning_rat": 0.1}, num_epochs=1)

@@ -10,7 +10,10 @@ import subprocess
 
 import pytest
 
+import dimflow.jobs  # noqa: F401  (It makes `import sisyphus` work.)
+from dimflow.common.files import write_text
 from dimflow.speech.scoring.report import compare_reports, read_report
+from dimflow.workflow.runs import seconds_running
 from support.browser import Browser, find_chromium
 from support.experiments import write_experiments
 from support.sis import Setup, started_jobs, wait_until
@@ -162,6 +165,24 @@ def test_an_idle_run_rewrites_only_what_is_missing_and_another_baseline_runs_no_
     write_experiments(study, STUDY + "    set_baseline('beter')", "config/_other.py")
     assert 'did you mean "better"?' in study.run("config/_other.py", status=1).stderr
     study.run()
+
+
+def test_a_damaged_score_costs_no_other_result(study, browser):
+    file = (study.path / "output/better/dev.summary.txt").resolve().with_name("report.json")
+    content = file.read_text()
+    write_text(file, content[:100])
+    study.run()
+    left = len(rows_of(study))
+    browser.open(study.path / "output/report.html")
+    write_text(file, content)
+    study.run()
+    assert (left, len(rows_of(study))) == (5, 6)
+    assert f"{file}: not a dimflow-score file" in browser.texts("#results p.bad")[0] and browser.complaints == []
+
+
+def test_tasks_that_overlap_count_once_in_the_time_of_a_job():
+    spans = [(0, 10), (2, 3), (8, 4), (50, None), (100, 1)]
+    assert seconds_running([{"started": started, "seconds": seconds} for started, seconds in spans]) == 13
 
 
 @pytest.mark.slow

@@ -26,7 +26,16 @@ const svg = (tag, attributes = {}, ...children) =>
 const note = (...children) => html("p", { class: "note" }, children);
 const named = (text) => html("span", { class: "name" }, text);
 const section = (id, title, ...children) =>
-  html("section", { id }, html("div", { class: "heading" }, [title].flat().map((part, n) => (n ? part : html("h2", {}, part)))), children);
+  html(
+    "section",
+    { id },
+    html(
+      "div",
+      { class: "heading" },
+      [title].flat().map((part, n) => (n ? part : html("h2", {}, part))),
+    ),
+    children,
+  );
 
 const fixed = (number) => number.toFixed(2);
 const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
@@ -36,7 +45,8 @@ const moment = (seconds) => new Date(1000 * seconds).toLocaleString([], { dateSt
 
 function duration(seconds) {
   if (seconds < 59.95) return `${seconds.toFixed(1)} s`;
-  const whole = Math.round(seconds), minutes = Math.floor(whole / 60);
+  const whole = Math.round(seconds),
+    minutes = Math.floor(whole / 60);
   return minutes < 60 ? `${minutes} min ${whole % 60} s` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }
 
@@ -52,10 +62,18 @@ function menu(key, label, values, current, redraw) {
 
 // A column has a `title`, a `cell(item)` and perhaps a `key(item)` to sort by. Items without a key come last.
 function table(id, columns, items, rowAttributes = () => ({})) {
-  const collator = new Intl.Collator([], { numeric: true }), body = html("tbody");
-  const rows = new Map(items.map((item) => [
-    item, html("tr", rowAttributes(item), columns.map((column) => html("td", { class: column.class }, column.cell(item)))),
-  ]));
+  const collator = new Intl.Collator([], { numeric: true }),
+    body = html("tbody");
+  const rows = new Map(
+    items.map((item) => [
+      item,
+      html(
+        "tr",
+        rowAttributes(item),
+        columns.map((column) => html("td", { class: column.class }, column.cell(item))),
+      ),
+    ]),
+  );
   const heads = columns.map((column, index) => {
     const onclick = () => {
       choose(id, choices.get(id) === `${index + 1}` ? -(index + 1) : index + 1);
@@ -65,14 +83,19 @@ function table(id, columns, items, rowAttributes = () => ({})) {
   });
 
   function sort() {
-    const order = Number(choices.get(id)), index = Math.abs(order) - 1, key = columns[index]?.key ?? (() => 0);
+    const order = Number(choices.get(id)),
+      index = Math.abs(order) - 1,
+      key = columns[index]?.key ?? (() => 0);
     const sorted = [...items].sort((first, second) => {
       const [a, b] = [key(first), key(second)];
       if (a == null || b == null) return (a == null) - (b == null);
       return Math.sign(order) * (isNaN(a - b) ? collator.compare(a, b) : a - b);
     });
     heads.forEach((head, n) =>
-      n === index ? head.setAttribute("aria-sort", order > 0 ? "ascending" : "descending") : head.removeAttribute("aria-sort"));
+      n === index
+        ? head.setAttribute("aria-sort", order > 0 ? "ascending" : "descending")
+        : head.removeAttribute("aria-sort"),
+    );
     body.replaceChildren(...sorted.map((item) => rows.get(item)));
   }
 
@@ -81,9 +104,16 @@ function table(id, columns, items, rowAttributes = () => ({})) {
 }
 
 const numberColumn = (title, key, format = (value) => value.toLocaleString("en")) => ({
-  title, key, class: "number", cell: (item) => (key(item) == null ? "" : format(key(item))),
+  title,
+  key,
+  class: "number",
+  cell: (item) => (key(item) == null ? "" : format(key(item))),
 });
 const nameColumn = (title, key) => ({ title, key, cell: (item) => named(key(item)) });
 const facts = (...pairs) =>
-  html("dl", {}, pairs.filter(Boolean).map(([term, ...rest]) => [html("dt", {}, term), html("dd", {}, rest)]));
+  html(
+    "dl",
+    {},
+    pairs.filter(Boolean).map(([term, ...rest]) => [html("dt", {}, term), html("dd", {}, rest)]),
+  );
 const folded = (title, ...texts) => html("details", {}, html("summary", {}, title), html("pre", {}, texts.join("\n")));
