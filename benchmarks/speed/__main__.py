@@ -1,0 +1,96 @@
+"""Run dimflow, RETURNN and plain PyTorch in turn on the same work, and print a Markdown table that compares them."""
+
+import argparse
+import re
+import subprocess
+import sys
+import tempfile
+import venv
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from dimflow.common.machine import usable_cores
+
+from . import tables
+from .programs import BENCHMARKS, ENGINES, ROWS, Measurement, Program, Row, Setup
+
+
+def install_peers(folder: Path) -> Path:
+    """Return the Python of the peers' environment, which is made unless it is there."""
+    pins, stamp, python = BENCHMARKS / "peers.txt", folder / "peers.txt", folder / "bin/python"
+    if not python.exists():
+        if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+            sys.exit(f"{folder} is neither empty nor a virtual environment")
+        venv.create(folder, with_pip=True, symlinks=True)
+    if not stamp.exists() or stamp.read_text() != pins.read_text():
+        if subprocess.run([python, "-m", "pip", "install", "--requirement", pins], stdout=sys.stderr).returncode:
+            sys.exit(f"the peers could not be installed into {folder}")
+        stamp.write_text(pins.read_text())
+    return python
+
+
+def schedule(rows: Sequence[Row], rounds: int, slow_rounds: int) -> Iterator[tuple[int, Program]]:
+    """Every other round runs backwards, so that a drift in the machine's speed favours nobody."""
+    programs = list(dict.fromkeys(program for row in rows for program in (row.ours, *row.others)))
+    for number in range(1, rounds + 1):
+        for program in programs if number % 2 else reversed(programs):
+            if number <= slow_rounds or not program.slow:
+                yield number, program
+
+
+def describe_machine(matmul_rate: float) -> str:
+    info = Path("/proc/cpuinfo").read_text()
+    model = re.search(r"model name\s*: (.*)", info)
+    units = [flag for flag in ("avx2", "avx512f", "avx512_bf16", "amx_bf16") if flag in info.split()]
+    processor = ", ".join([model[1] if model else "an unknown processor", *units])
+    return f"{usable_cores()} cores ({processor}), with a float32 matmul rate of {matmul_rate / 1e9:.0f} GFLOP/s."
+
+
+def at_least(least: int) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if not text.isdecimal() or int(text) < least:
+            raise argparse.ArgumentTypeError(f"expected a number of at least {least}, not {text!r}")
+        return int(text)
+
+    return number
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
+    add = parser.add_argument
+    add("--peers", type=Path, metavar="FOLDER", help="the peers' environment, made if need be; else dimflow runs alone")
+    add("--against", nargs="+", choices=ENGINES[1:], default=ENGINES[1:], help="the peers to run (default: both)")
+    add("--rows", nargs="+", choices=ROWS, default=list(ROWS), help="(default: all)")
+    add("--rounds", type=at_least(1), default=3, help="runs of each program (default: 3)")
+    add("--slow-rounds", type=at_least(1), default=1, help="runs of the slowest programs (default: 1)")
+    add("--epochs", type=at_least(2), default=2, help="of each training; the first is not timed (default: 2)")
+    add("--keep", type=Path, metavar="FOLDER", help="a new folder that keeps the data, configs and logs")
+    arguments = parser.parse_args()
+    if arguments.keep and arguments.keep.exists():
+        parser.error(f"{arguments.keep} exists already")
+    return arguments
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    python = install_peers(arguments.peers.absolute()) if arguments.peers else None
+    rows = [ROWS[name].only(["dimflow", *(arguments.against if python else ())]) for name in arguments.rows]
+    results: dict[Program, list[Measurement]] = {}
+    with ExitStack() as stack:
+        root = (arguments.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))).absolute()
+        root.mkdir(parents=True, exist_ok=True)
+        setup = Setup.prepare(root / "data", python, arguments.epochs, arguments.rows)
+        for number, program in schedule(rows, arguments.rounds, arguments.slow_rounds):
+            name = "-".join(filter(None, (str(number), program.config, program.work, program.engine, program.variant)))
+            results.setdefault(program, []).append(measured := program.measure(setup, root / name))
+            print(f"{name}: {measured.seconds:.1f} s", file=sys.stderr)
+
+    print(describe_machine(setup.matmul_rate), f"A whole training command has {setup.epochs} epochs.\n")
+    print(tables.table(rows, results), "", *tables.notes(rows, results), sep="\n")
+    if problems := list(tables.mismatches(rows, results)):
+        sys.exit("\n".join(problems))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,182 @@
+"""The programs that are measured, and the rows that compare them."""
+
+import dataclasses
+import json
+import shutil
+import statistics
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import flops, readings
+from .processes import Lines, Transcript, watch
+
+BENCHMARKS = Path(__file__).parents[1]
+ENGINES = ("dimflow", "RETURNN", "PyTorch")
+TRAINING_FLOPS = {"conformer_ctc": flops.conformer_training, "blstm_ctc": flops.blstm_training}
+BFLOAT16 = 'mixed_precision = "bfloat16"\n'
+FROM_AUDIO = """
+from dimflow.speech.augmentation import SpecAugment
+from dimflow.speech.units import load_units
+
+train = {
+    "class": "AudioDataset",
+    "corpus": "corpus.jsonl",
+    "units": "units.jsonl",
+    "features": {"num_bands": 80},
+    "speeds": [0.9, 1.0, 1.1],
+    "transforms": [SpecAugment()],
+    "seq_ordering": train["seq_ordering"],
+}
+extern_data["classes"]["dim"], dev = len(load_units("units.jsonl")), None
+"""
+
+
+@dataclass(frozen=True)
+class Measurement:
+    seconds: float  # of the work that the row is about
+    command_seconds: float | None = None
+    megabytes: float | None = None
+    matmul_share: float | None = None
+    waiting_percent: float | None = None
+    parameters: int | None = None
+    hypotheses: Mapping[str, list[tuple[str, ...]]] | None = None
+
+
+@dataclass(frozen=True)
+class Setup:
+    data: Path
+    peers_python: Path | None
+    epochs: int
+    train: dict[str, int]  # the frames of each sequence
+    search: dict[str, int]
+    matmul_rate: float
+
+    @classmethod
+    def prepare(cls, data: Path, peers_python: Path | None, epochs: int, rows: list[str]) -> "Setup":
+        data.mkdir()
+        watch([sys.executable, BENCHMARKS / "speed/prepare.py", f"--epochs={epochs}", *rows], data)
+        (data / "log").unlink()
+        return cls(data, peers_python, epochs, **json.loads((data / "facts.json").read_text()))
+
+
+@dataclass(frozen=True)
+class Program:
+    engine: str
+    work: str  # "epoch", "launch" or "search"
+    config: str
+    variant: str = ""
+    changes: str = ""  # code that follows the config
+    slow: bool = False
+
+    @property
+    def name(self) -> str:
+        return ", ".join(filter(None, (self.engine, self.variant)))
+
+    def measure(self, setup: Setup, folder: Path) -> Measurement:
+        return {"epoch": self._epoch, "launch": self._launch, "search": self._search}[self.work](setup, folder)
+
+    def _epoch(self, setup: Setup, folder: Path) -> Measurement:
+        # At this verbosity RETURNN says when an epoch starts, and still nothing about single steps.
+        run = self._run(setup, folder, f"num_epochs, log_verbosity = {setup.epochs}, 4\n")
+        epochs = (readings.returnn_epochs if self.engine == "RETURNN" else readings.reported_epochs)(run.lines)
+        if len(epochs) != setup.epochs:
+            sys.exit(f"{folder}/log: expected the times of {setup.epochs} epochs, but found {len(epochs)}")
+        seconds = statistics.mean(epochs[1:])  # The first also optimizes graphs and fills caches.
+        waiting = readings.waiting_percentages(run.lines)[1:]
+        return Measurement(
+            seconds,
+            run.seconds,
+            run.megabytes,
+            sum(map(TRAINING_FLOPS[self.config], setup.train.values())) / seconds / setup.matmul_rate,
+            waiting_percent=max(waiting, default=None),
+            parameters=readings.parameter_count(run.lines),
+        )
+
+    def _launch(self, setup: Setup, folder: Path) -> Measurement:
+        """The first step is done when the second begins."""
+        run = self._run(setup, folder, readings.ANNOUNCE_STEPS, lambda lines: len(readings.step_starts(lines)) > 1)
+        return Measurement(readings.step_starts(run.lines)[1])
+
+    def _search(self, setup: Setup, folder: Path) -> Measurement:
+        """From the start of the first batch until the hypotheses are written."""
+        run, output = self._run(setup, folder, readings.ANNOUNCE_STEPS), folder / "n_best.py"
+        seconds = output.stat().st_mtime - run.launched - readings.step_starts(run.lines)[0]
+        found = readings.read_hypotheses(output)
+        useful = sum(flops.attention_search(setup.search[tag], max(map(len, found[tag])) + 1) for tag in found)
+        return Measurement(seconds, run.seconds, run.megabytes, useful / seconds / setup.matmul_rate, hypotheses=found)
+
+    def _run(
+        self, setup: Setup, folder: Path, code: str, enough: Callable[[Lines], bool] = lambda _: False
+    ) -> Transcript:
+        def attempt() -> Transcript:
+            folder.mkdir()
+            for each in setup.data.iterdir():
+                (folder / each.name).symlink_to(each)
+            config = (BENCHMARKS / f"{self.config}.py").read_text()
+            (folder / "config.py").write_text("\n".join((config, code, self.changes)))
+            return watch(self._command(setup), folder, enough)
+
+        run = attempt()
+        if readings.compiled_native_code(run.lines):  # RETURNN does that once on a machine, so it does not count.
+            shutil.rmtree(folder)
+            run = attempt()
+        return run
+
+    def _command(self, setup: Setup) -> list[str | Path]:
+        if self.engine == "RETURNN":
+            return [setup.peers_python, "-m", "returnn", "config.py"]
+        if self.engine == "PyTorch":
+            model = "-".join(filter(None, (self.config.removesuffix("_ctc"), self.variant)))
+            return [setup.peers_python, BENCHMARKS / "torch_ctc.py", model]
+        if self.work == "search":
+            return [sys.executable, BENCHMARKS / "search.py", "config.py"]
+        return [sys.executable, "-m", "dimflow.cli", "train", "config.py"]
+
+
+@dataclass(frozen=True)
+class Row:
+    title: str
+    ours: Program
+    others: tuple[Program, ...] = ()
+
+    def only(self, engines: list[str]) -> "Row":
+        return dataclasses.replace(self, others=tuple(each for each in self.others if each.engine in engines))
+
+
+_CONFORMER = Program("dimflow", "epoch", "conformer_ctc")
+ROWS = {
+    "conformer": Row(
+        "Conformer-CTC epoch",
+        _CONFORMER,
+        (Program("RETURNN", "epoch", "conformer_ctc"), Program("PyTorch", "epoch", "conformer_ctc")),
+    ),
+    "blstm": Row(
+        "BLSTM-CTC epoch",
+        Program("dimflow", "epoch", "blstm_ctc"),
+        (
+            Program("RETURNN", "epoch", "blstm_ctc", slow=True),
+            Program("PyTorch", "epoch", "blstm_ctc", "packed", slow=True),
+            Program("PyTorch", "epoch", "blstm_ctc", "padded"),
+        ),
+    ),
+    "launch": Row(
+        "Launch to first step",
+        Program("dimflow", "launch", "conformer_ctc"),
+        (Program("RETURNN", "launch", "conformer_ctc"),),
+    ),
+    "search": Row(
+        "Attention search, beam 12",
+        Program("dimflow", "search", "attention_search"),
+        (Program("RETURNN", "search", "attention_search"),),
+    ),
+    "bfloat16": Row(
+        "Conformer-CTC epoch in bfloat16",
+        Program("dimflow", "epoch", "conformer_ctc", "bfloat16", BFLOAT16, slow=True),
+        (_CONFORMER,),
+    ),
+    "input": Row(
+        "Conformer-CTC epoch from audio", Program("dimflow", "epoch", "conformer_ctc", "audio", FROM_AUDIO, slow=True)
+    ),
+}

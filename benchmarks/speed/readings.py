@@ -1,0 +1,64 @@
+"""Figures from what the programs print and write."""
+
+import ast
+import re
+from pathlib import Path
+
+from .processes import Lines
+
+STEP_MARK = "a step begins"
+# Added to a config, this makes either engine say so whenever it starts on a batch.
+ANNOUNCE_STEPS = f"""
+def _announce(source, **_):
+    import tensorflow as tf
+
+    with tf.control_dependencies([tf.print({STEP_MARK!r})]):
+        return tf.identity(source(0))
+
+
+for _layer in network.values():
+    if _layer["from"] == "data":
+        _layer["from"] = "announced"
+network["announced"] = {{"class": "eval", "from": "data", "eval": _announce}}
+"""
+
+
+def step_starts(lines: Lines) -> list[float]:
+    return [at for at, text in lines if text == STEP_MARK]
+
+
+def reported_epochs(lines: Lines) -> list[float]:
+    """The training time of each epoch, as dimflow and torch_ctc.py print it."""
+    return [float(found[1]) for _, text in lines if (found := re.fullmatch(r"epoch \d+ .* ([\d.]+)s", text))]
+
+
+def returnn_epochs(lines: Lines) -> list[float]:
+    """RETURNN prints whole seconds only, so these are the times between its lines around each epoch's training."""
+    starts = [at for at, text in lines if re.match(r"start epoch \d+ ", text)]
+    ends = [at for at, text in lines if re.match(r"train epoch \d+, finished after", text)]
+    return [end - start for start, end in zip(starts, ends, strict=True)]
+
+
+def parameter_count(lines: Lines) -> int | None:
+    counts = (re.match(r"(?:training (?=[\d,]+ parameters)|net params #: )([\d,]+)", text) for _, text in lines)
+    return next((int(found[1].replace(",", "")) for found in counts if found), None)
+
+
+def waiting_percentages(lines: Lines) -> list[float]:
+    """The share of each epoch in which dimflow's step waited for input."""
+    return [float(found[1]) for _, text in lines if "wait" in text and (found := re.search(r"([\d.]+)%", text))]
+
+
+def compiled_native_code(lines: Lines) -> bool:
+    return any("Compiler call: " in text for _, text in lines)
+
+
+def read_hypotheses(path: Path) -> dict[str, list[tuple[str, ...]]]:
+    """The labels of each sequence's hypotheses, best first.
+
+    The scores are left out: RETURNN goes on scaling those of a finished sequence until its whole batch has ended.
+    """
+    return {
+        tag: [tuple(text.split()) for _, text in sorted(hypotheses, key=lambda each: -each[0])]
+        for tag, hypotheses in ast.literal_eval(path.read_text()).items()
+    }
