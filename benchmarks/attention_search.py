@@ -8,7 +8,7 @@ log_verbosity = 3
 
 extern_data = {"data": {"dim": 80}, "classes": {"dim": 1000, "sparse": True, "available_for_inference": False}}
 search_data = {"class": "HDFDataset", "files": ["search.hdf"]}
-batch_size = 20000
+batch_size = 5000  # what dimflow chooses on a CPU
 max_seqs = 200
 
 load = "search_model.001"

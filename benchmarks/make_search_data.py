@@ -8,7 +8,7 @@ import numpy as np
 
 from dimflow.engine.runtime import start_tensorflow
 
-FEATURES, LABELS, BATCH_SIZE, SEQUENCES = 80, 1000, 20_000, 80
+FEATURES, LABELS, BATCH_SIZE, SEQUENCES = 80, 1000, 5_000, 44
 POOLING = 6
 POSITIONS_PER_LABEL = 4  # about four labels a second, as with 1,000 subword units
 TICK = 1e-3  # so small that the tanh of a count of ticks is nearly the count
@@ -27,9 +27,9 @@ def draw_lengths(rng: np.random.Generator) -> np.ndarray:
     return rng.permutation(frames[:end])
 
 
-def write_data(path: str) -> None:
+def write_data(path: str, at_most: int | None = None) -> None:
     rng = np.random.default_rng(3)
-    frames = draw_lengths(rng)
+    frames = draw_lengths(rng)[:at_most]
     with h5py.File(path, "w") as file:
         file.attrs.update(inputPattSize=FEATURES, numSeqs=len(frames), numTimesteps=frames.sum(), numDims=1)
         file["inputs"] = rng.standard_normal((frames.sum(), FEATURES), dtype="float32")

@@ -24,7 +24,7 @@ def install_peers(folder: Path) -> Path:
             sys.exit(f"{folder} is neither empty nor a virtual environment")
         venv.create(folder, with_pip=True, symlinks=True)
     if not stamp.exists() or stamp.read_text() != pins.read_text():
-        if subprocess.run([python, "-m", "pip", "install", "--requirement", pins], stdout=sys.stderr).returncode:
+        if subprocess.run([python, "-m", "pip", "install", "--quiet", "--requirement", pins]).returncode:
             sys.exit(f"the peers could not be installed into {folder}")
         stamp.write_text(pins.read_text())
     return python
@@ -65,6 +65,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--rounds", type=at_least(1), default=3, help="runs of each program (default: 3)")
     add("--slow-rounds", type=at_least(1), default=1, help="runs of the slowest programs (default: 1)")
     add("--epochs", type=at_least(2), default=2, help="of each training; the first is not timed (default: 2)")
+    add("--quick", action="store_true", help="an eighth of the data, to try the benchmark out")
     add("--keep", type=Path, metavar="FOLDER", help="a new folder that keeps the data, configs and logs")
     arguments = parser.parse_args()
     if arguments.keep and arguments.keep.exists():
@@ -80,13 +81,14 @@ def main() -> None:
     with ExitStack() as stack:
         root = (arguments.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))).absolute()
         root.mkdir(parents=True, exist_ok=True)
-        setup = Setup.prepare(root / "data", python, arguments.epochs, arguments.rows)
+        setup = Setup.prepare(root / "data", python, arguments.epochs, arguments.rows, quick=arguments.quick)
         for number, program in schedule(rows, arguments.rounds, arguments.slow_rounds):
             name = "-".join(filter(None, (str(number), program.config, program.work, program.engine, program.variant)))
-            results.setdefault(program, []).append(measured := program.measure(setup, root / name))
+            results.setdefault(program, []).append(measured := program.measure(setup, root / name.replace(" ", "-")))
             print(f"{name}: {measured.seconds:.1f} s", file=sys.stderr)
 
-    print(describe_machine(setup.matmul_rate), f"A whole training command has {setup.epochs} epochs.\n")
+    print(describe_machine(setup.matmul_rate))
+    print(f"A whole training command has {setup.epochs} epochs of {len(setup.train)} sequences.\n")
     print(tables.table(rows, results), "", *tables.notes(rows, results), sep="\n")
     if problems := list(tables.mismatches(rows, results)):
         sys.exit("\n".join(problems))

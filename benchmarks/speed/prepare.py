@@ -15,6 +15,7 @@ from dimflow.engine.runtime import start_tensorflow
 
 BENCHMARKS = Path(__file__).parents[1]
 SAMPLE_RATE, SAMPLES_PER_FRAME = 16_000, 160
+QUICK_TRAINING_SEQUENCES, QUICK_SEARCH_SEQUENCES = 64, 5
 CHARACTERS = "abcdefghijklmnopqrstuvwxyz0123456789"
 
 
@@ -76,17 +77,22 @@ def matmul_rate(size: int = 2048, repeats: int = 8) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--epochs", type=int, required=True)
+    parser.add_argument("--quick", action="store_true")
     parser.add_argument("rows", nargs="*")
     arguments = parser.parse_args()
     start_tensorflow()
     for package in ("cli", "common", "engine", "speech"):
         compileall.compile_dir(BENCHMARKS.parent / package, quiet=1)
 
-    runpy.run_path(str(BENCHMARKS / "make_data.py"), run_name="__main__")
+    training_data = runpy.run_path(str(BENCHMARKS / "make_data.py"), run_name="__main__")
+    if arguments.quick:
+        training_data["write"]("train.hdf", QUICK_TRAINING_SEQUENCES, seed=1)
     write_batches(arguments.epochs)
     facts = {"train": lengths_in("train.hdf"), "search": {}}
     if "search" in arguments.rows:
-        runpy.run_path(str(BENCHMARKS / "make_search_data.py"), run_name="__main__")
+        search_data = runpy.run_path(str(BENCHMARKS / "make_search_data.py"), run_name="__main__")
+        if arguments.quick:
+            search_data["write_data"]("search.hdf", QUICK_SEARCH_SEQUENCES)
         facts["search"] = lengths_in("search.hdf")
     if "input" in arguments.rows:
         write_audio_corpus(facts["train"])

@@ -36,7 +36,7 @@ def watch(command: Sequence[str | Path], folder: Path, enough: Callable[[Lines],
         stderr=subprocess.STDOUT,
         text=True,
         errors="replace",
-        start_new_session=True,
+        process_group=0,
     ) as process:
         try:
             for line in process.stdout:
@@ -51,7 +51,8 @@ def watch(command: Sequence[str | Path], folder: Path, enough: Callable[[Lines],
                     os.killpg(process.pid, signal.SIGKILL)
         _, status, usage = os.wait4(process.pid, 0)
         seconds, process.returncode = time.perf_counter() - started, os.waitstatus_to_exitcode(status)
-    (folder / "log").write_text("".join(f"{at:8.2f} {text}\n" for at, text in lines))
+    end = (seconds, f"ended after {usage.ru_utime:.1f} s of user and {usage.ru_stime:.1f} s of system CPU time")
+    (folder / "log").write_text("".join(f"{at:8.2f} {text}\n" for at, text in [*lines, end]))
     if process.returncode and not stopped:
         ending = "\n".join(text for _, text in lines[-20:])
         sys.exit(f"{' '.join(map(str, command))} ended with status {process.returncode}:\n{ending}")

@@ -54,9 +54,10 @@ class Setup:
     matmul_rate: float
 
     @classmethod
-    def prepare(cls, data: Path, peers_python: Path | None, epochs: int, rows: list[str]) -> "Setup":
+    def prepare(cls, data: Path, peers_python: Path | None, epochs: int, rows: list[str], *, quick: bool) -> "Setup":
         data.mkdir()
-        watch([sys.executable, BENCHMARKS / "speed/prepare.py", f"--epochs={epochs}", *rows], data)
+        options = [f"--epochs={epochs}", *["--quick"] * quick]
+        watch([sys.executable, BENCHMARKS / "speed/prepare.py", *options, *rows], data)
         (data / "log").unlink()
         return cls(data, peers_python, epochs, **json.loads((data / "facts.json").read_text()))
 
@@ -96,12 +97,12 @@ class Program:
 
     def _launch(self, setup: Setup, folder: Path) -> Measurement:
         """The first step is done when the second begins."""
-        run = self._run(setup, folder, readings.ANNOUNCE_STEPS, lambda lines: len(readings.step_starts(lines)) > 1)
+        run = self._run(setup, folder, readings.ANNOUNCE_TRAINING, lambda lines: len(readings.step_starts(lines)) > 1)
         return Measurement(readings.step_starts(run.lines)[1])
 
     def _search(self, setup: Setup, folder: Path) -> Measurement:
         """From the start of the first batch until the hypotheses are written."""
-        run, output = self._run(setup, folder, readings.ANNOUNCE_STEPS), folder / "n_best.py"
+        run, output = self._run(setup, folder, readings.ANNOUNCE_SEARCH), folder / "n_best.py"
         seconds = output.stat().st_mtime - run.launched - readings.step_starts(run.lines)[0]
         found = readings.read_hypotheses(output)
         useful = sum(flops.attention_search(setup.search[tag], max(map(len, found[tag])) + 1) for tag in found)
@@ -169,7 +170,10 @@ ROWS = {
     "search": Row(
         "Attention search, beam 12",
         Program("dimflow", "search", "attention_search"),
-        (Program("RETURNN", "search", "attention_search"),),
+        (
+            Program("RETURNN", "search", "attention_search"),
+            Program("RETURNN", "search", "attention_search", "large batches", "batch_size = 20000\n", slow=True),
+        ),
     ),
     "bfloat16": Row(
         "Conformer-CTC epoch in bfloat16",

@@ -1,14 +1,22 @@
 """Figures from what the programs print and write."""
 
-import ast
 import re
 from pathlib import Path
+
+from dimflow.speech.hypotheses import read_search_output
 
 from .processes import Lines
 
 STEP_MARK = "a step begins"
-# Added to a config, this makes either engine say so whenever it starts on a batch.
-ANNOUNCE_STEPS = f"""
+# Added to a config, these make either engine say so. A layer would speak once for each piece of a training batch.
+ANNOUNCE_TRAINING = f"""
+def dynamic_learning_rate(*, learning_rate, **_):
+    import tensorflow as tf
+
+    with tf.control_dependencies([tf.print({STEP_MARK!r})]):
+        return tf.identity(learning_rate)
+"""
+ANNOUNCE_SEARCH = f"""
 def _announce(source, **_):
     import tensorflow as tf
 
@@ -24,7 +32,7 @@ network["announced"] = {{"class": "eval", "from": "data", "eval": _announce}}
 
 
 def step_starts(lines: Lines) -> list[float]:
-    return [at for at, text in lines if text == STEP_MARK]
+    return [at for at, text in lines if text.startswith(STEP_MARK)]
 
 
 def reported_epochs(lines: Lines) -> list[float]:
@@ -46,7 +54,7 @@ def parameter_count(lines: Lines) -> int | None:
 
 def waiting_percentages(lines: Lines) -> list[float]:
     """The share of each epoch in which dimflow's step waited for input."""
-    return [float(found[1]) for _, text in lines if "wait" in text and (found := re.search(r"([\d.]+)%", text))]
+    return [float(found[1]) for _, text in lines if (found := re.match(r"epoch .* input_wait ([\d.]+)%", text))]
 
 
 def compiled_native_code(lines: Lines) -> bool:
@@ -54,11 +62,8 @@ def compiled_native_code(lines: Lines) -> bool:
 
 
 def read_hypotheses(path: Path) -> dict[str, list[tuple[str, ...]]]:
-    """The labels of each sequence's hypotheses, best first.
-
-    The scores are left out: RETURNN goes on scaling those of a finished sequence until its whole batch has ended.
-    """
+    """The labels of each sequence's hypotheses, best first."""
     return {
         tag: [tuple(text.split()) for _, text in sorted(hypotheses, key=lambda each: -each[0])]
-        for tag, hypotheses in ast.literal_eval(path.read_text()).items()
+        for tag, hypotheses in read_search_output(path).items()
     }

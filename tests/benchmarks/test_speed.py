@@ -19,8 +19,8 @@ with pytest.MonkeyPatch.context() as patch:
 def test_epochs_and_parameters_are_read_from_both_engines():
     ours = [
         (1.0, "training 2,039,576 parameters on 1 device"),
-        (9.0, "epoch 1 train_score 3.6712 dev_score 3.7016 5.4s"),
-        (13.0, "epoch 2 train_score 3.6 dev_score 3.7 3.9s"),
+        (9.0, "epoch 1 train_score 3.6712 dev_score 3.7016 input_wait 6.1% 5.4s"),
+        (13.0, "epoch 2 train_score 3.6 dev_score 3.7 input_wait 0.4% 3.9s"),
     ]
     theirs = [
         (1.0, "net params #: 2039576"),
@@ -29,6 +29,7 @@ def test_epochs_and_parameters_are_read_from_both_engines():
         (11.0, "dev epoch 1, finished after 2 steps, 0:00:01 elapsed (99.0% computing time)"),
     ]
     assert readings.reported_epochs(ours) == [5.4, 3.9]
+    assert readings.waiting_percentages(ours) == [6.1, 0.4]
     assert readings.returnn_epochs(theirs) == [7.5]
     assert readings.parameter_count(ours) == readings.parameter_count(theirs) == 2_039_576
 
