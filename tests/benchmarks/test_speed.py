@@ -9,11 +9,11 @@ import pytest
 
 CHECKOUT = Path(__file__).parents[2]
 with pytest.MonkeyPatch.context() as patch:
-    patch.syspath_prepend(CHECKOUT)
-    from benchmarks.speed import flops, readings, tables
-    from benchmarks.speed.__main__ import install_peers, schedule
-    from benchmarks.speed.processes import watch
-    from benchmarks.speed.programs import ROWS, Measurement
+    patch.syspath_prepend(CHECKOUT / "benchmarks")
+    from harness import flops, readings, tables
+    from harness.processes import watch
+    from harness.programs import ROWS, Measurement
+    from speed import install_peers, schedule
 
 
 def test_epochs_and_parameters_are_read_from_both_engines():
@@ -32,6 +32,13 @@ def test_epochs_and_parameters_are_read_from_both_engines():
     assert readings.waiting_percentages(ours) == [6.1, 0.4]
     assert readings.returnn_epochs(theirs) == [7.5]
     assert readings.parameter_count(ours) == readings.parameter_count(theirs) == 2_039_576
+
+
+def test_the_launch_ends_when_the_second_update_begins():
+    """dimflow also tries the function that prints, before it builds the network."""
+    lines = [(3.0, "a step begins 0"), (6.0, "a step begins 0"), (7.0, "a step begins 1")]
+    assert readings.first_step_end(lines[:2]) is None
+    assert readings.first_step_end(lines) == 7.0
 
 
 def multiply_adds(config, positions):

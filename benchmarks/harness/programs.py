@@ -57,7 +57,7 @@ class Setup:
     def prepare(cls, data: Path, peers_python: Path | None, epochs: int, rows: list[str], *, quick: bool) -> "Setup":
         data.mkdir()
         options = [f"--epochs={epochs}", *["--quick"] * quick]
-        watch([sys.executable, BENCHMARKS / "speed/prepare.py", *options, *rows], data)
+        watch([sys.executable, BENCHMARKS / "harness/prepare.py", *options, *rows], data)
         (data / "log").unlink()
         return cls(data, peers_python, epochs, **json.loads((data / "facts.json").read_text()))
 
@@ -96,14 +96,13 @@ class Program:
         )
 
     def _launch(self, setup: Setup, folder: Path) -> Measurement:
-        """The first step is done when the second begins."""
-        run = self._run(setup, folder, readings.ANNOUNCE_TRAINING, lambda lines: len(readings.step_starts(lines)) > 1)
-        return Measurement(readings.step_starts(run.lines)[1])
+        run = self._run(setup, folder, readings.ANNOUNCE_TRAINING, lambda lines: bool(readings.first_step_end(lines)))
+        return Measurement(readings.first_step_end(run.lines))
 
     def _search(self, setup: Setup, folder: Path) -> Measurement:
         """From the start of the first batch until the hypotheses are written."""
         run, output = self._run(setup, folder, readings.ANNOUNCE_SEARCH), folder / "n_best.py"
-        seconds = output.stat().st_mtime - run.launched - readings.step_starts(run.lines)[0]
+        seconds = output.stat().st_mtime - run.launched - readings.search_start(run.lines)
         found = readings.read_hypotheses(output)
         useful = sum(flops.attention_search(setup.search[tag], max(map(len, found[tag])) + 1) for tag in found)
         return Measurement(seconds, run.seconds, run.megabytes, useful / seconds / setup.matmul_rate, hypotheses=found)

@@ -10,10 +10,10 @@ from .processes import Lines
 STEP_MARK = "a step begins"
 # Added to a config, these make either engine say so. A layer would speak once for each piece of a training batch.
 ANNOUNCE_TRAINING = f"""
-def dynamic_learning_rate(*, learning_rate, **_):
+def dynamic_learning_rate(*, global_train_step, learning_rate, **_):
     import tensorflow as tf
 
-    with tf.control_dependencies([tf.print({STEP_MARK!r})]):
+    with tf.control_dependencies([tf.print({STEP_MARK!r}, global_train_step)]):
         return tf.identity(learning_rate)
 """
 ANNOUNCE_SEARCH = f"""
@@ -31,8 +31,13 @@ network["announced"] = {{"class": "eval", "from": "data", "eval": _announce}}
 """
 
 
-def step_starts(lines: Lines) -> list[float]:
-    return [at for at, text in lines if text.startswith(STEP_MARK)]
+def first_step_end(lines: Lines) -> float | None:
+    """The first step of a training is done when the second, number 1, begins."""
+    return next((at for at, text in lines if text == f"{STEP_MARK} 1"), None)
+
+
+def search_start(lines: Lines) -> float:
+    return next(at for at, text in lines if text.startswith(STEP_MARK))
 
 
 def reported_epochs(lines: Lines) -> list[float]:

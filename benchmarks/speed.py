@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from dimflow.common.machine import usable_cores
+from harness import tables
+from harness.programs import BENCHMARKS, ENGINES, ROWS, Measurement, Program, Row, Setup
 
-from . import tables
-from .programs import BENCHMARKS, ENGINES, ROWS, Measurement, Program, Row, Setup
+from dimflow.common.machine import usable_cores
 
 
 def install_peers(folder: Path) -> Path:
@@ -57,7 +57,7 @@ def at_least(least: int) -> Callable[[str], int]:
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--peers", type=Path, metavar="FOLDER", help="the peers' environment, made if need be; else dimflow runs alone")
     add("--against", nargs="+", choices=ENGINES[1:], default=ENGINES[1:], help="the peers to run (default: both)")
