@@ -32,6 +32,10 @@ class Checkpoint:
     def prefix(self) -> str:
         return self.index_path.get_path().removesuffix(".index")
 
+    def __fspath__(self) -> str:
+        """So it can stand in a config, as the value of `import_model_train_epoch1` for instance."""
+        return self.prefix
+
 
 def model_prefix(model_dir: tk.Path) -> str:
     """How the names of the checkpoints in a `TrainJob`'s `out_model_dir` begin."""

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -28,3 +29,9 @@ TEXT = tk.Path("/data/text")
 def test_what_is_no_path_is_refused_when_the_graph_is_built(job, arguments, message):
     with pytest.raises(ConfigError, match=message):
         job(**arguments)
+
+
+def test_a_checkpoint_can_stand_for_its_file_in_a_config():
+    first = TrainJob(config={}, num_epochs=2)
+    second = TrainJob(config={"import_model_train_epoch1": first.out_checkpoints[2]}, num_epochs=1)
+    assert os.fspath(second.config["import_model_train_epoch1"]) == f"{first.out_model_dir.get_path()}/epoch.002"
