@@ -1,6 +1,5 @@
 """Activation functions."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -96,4 +95,5 @@ def log_softmax(x: Tensor, dim: Dim) -> Tensor:
 
 def _normalize(function: Callable[..., tf.Tensor], x: Tensor, dim: Dim) -> Tensor:
     x = x.with_finite_padding().fill_padding(dim, lowest(x.dtype))
-    return dataclasses.replace(x, raw=function(x.raw, axis=x.index(dim))).fill_padding(dim, 0)
+    # Given another axis, TensorFlow computes its own permutation, which XLA cannot follow into a loop's gradient.
+    return x.transposed([*x.other_dims(dim), dim]).map(function).transposed(x.dims).fill_padding(dim, 0)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.eager.polymorphic_function.polymorphic_function import OptionalXlaContext
 
 from dimflow.common.errors import ConfigError
 
@@ -22,6 +23,12 @@ _DEPENDS_ON_VALUES = "a shape in it depends on the data or on a random draw"
 
 class NotCompilableError(ConfigError):
     """Its message is the reason alone."""
+
+
+def trace(function: Any, *, compiled: bool) -> Any:
+    """Its concrete function. TensorFlow's gradient of a loop only suits XLA in the context that a call would open."""
+    with OptionalXlaContext(compiled):
+        return function.get_concrete_function()
 
 
 def try_translating(function: Any, arguments: Sequence[Any]) -> None:
@@ -44,6 +51,8 @@ def compiler_complaint(error: Exception) -> str:
         return f"it has no kernel for {', '.join(missing)}"
     if "compile-time constant" in message:
         return _DEPENDS_ON_VALUES
+    if "shapes of loop body do not match" in message:
+        return "the state of a loop changes its shape, as a cache does"
     lines = [line.strip() for line in message.splitlines() if line[:1].strip()]  # Stack frames are indented.
     causes = [line for line in lines if not line.startswith(("Graph execution error", "Detected at node"))]
     return (causes or [message])[0][:_MAX_REASON]

@@ -21,7 +21,7 @@ from dimflow.engine.model import Blueprint, Model
 from dimflow.engine.network import Loss, NetworkOutput
 from dimflow.engine.precision import mixed_precision
 from dimflow.engine.tensor import Tensor
-from dimflow.engine.training.compiling import NotCompilableError, try_translating
+from dimflow.engine.training.compiling import NotCompilableError, trace, try_translating
 from dimflow.engine.training.devices import Devices
 from dimflow.engine.training.draws import seeds_for
 from dimflow.engine.training.flat import flatten
@@ -99,15 +99,15 @@ class Step:
         if compiled or not options.batch_norm_across_devices:  # One trace, which knows of no other replica, serves all.
             parameters = [tf.TensorSpec(each.shape, each.dtype) for each in model.variables.values()]
             specs = _Inputs(parameters, self.signature, rows, *shared)
-            self.isolated = self._traced(functools.partial(self._compute, lambda values: values), specs)
-            self._local = self.isolated.get_concrete_function()
+            self.isolated = self._function(functools.partial(self._compute, lambda values: values), specs)
+            self._local = trace(self.isolated, compiled=compiled)
             if training and devices.replicas > 1 and any(loss.normalized for loss in self._losses.values()):
-                self._count = self._traced(self._counts, specs).get_concrete_function()
+                self._count = trace(self._function(self._counts, specs), compiled=compiled)
         inputs = [[self.signature] * replicas, [rows] * replicas, *shared]
         self.run = tf.function(self._on_all_replicas, input_signature=inputs, autograph=False)
         self.run.get_concrete_function()
 
-    def _traced(self, function: Callable[[_Inputs], Any], specs: _Inputs) -> Any:
+    def _function(self, function: Callable[[_Inputs], Any], specs: _Inputs) -> Any:
         return tf.function(function, input_signature=[specs], jit_compile=self.compiled, autograph=False)
 
     def _refuse_what_xla_cannot_do(self, blueprint: Blueprint) -> None:

@@ -1,5 +1,7 @@
 """The path that a GPU takes, run through XLA on the CPU: it must train as the plain path does."""
 
+import os
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -23,6 +25,7 @@ from dimflow.engine.training.history import read_history
 from dimflow.engine.training.options import UpdateOptions
 from dimflow.engine.training.steps import Steps
 from dimflow.engine.training.trainer import Trainer
+from dimflow.recipe.attention import attention_network
 from support.training import (
     FORMATS,
     assert_close,
@@ -35,6 +38,8 @@ from support.training import (
     train,
     write_config,
 )
+
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")  # Compiling is all that takes time here.
 
 # Each layer would notice rows or frames that only fill up a batch.
 NETWORK = {
@@ -136,6 +141,12 @@ def test_the_models_made_of_modules_compile(tmp_path, model):
     assert_same_training(tmp_path, sequences, network=model(encoder))
 
 
+@pytest.mark.slow
+def test_a_decoder_that_attends_in_a_loop_compiles(tmp_path):
+    encoder = {"encoder": {"class": "linear", "from": "data", "n_out": 4}}
+    assert_same_training(tmp_path, network=attention_network(encoder, 3, width=4, ctc_scale=0, dropout=0))
+
+
 def test_only_models_made_of_modules_turn_to_bfloat16_unasked():
     def precision(has_bfloat16, **config):
         return UpdateOptions.from_config(config).precision(has_bfloat16)
@@ -224,7 +235,7 @@ def test_a_batch_that_no_planned_shape_holds_is_rounded_up():
 def test_two_compiled_devices_match_one_and_compile_once_for_each_shape(tmp_path):
     options = {**OPTIONS, "num_epochs": 3, "network": toy_network(loss_opts={"use_normalized_loss": True})}
     write_config(tmp_path, jit_compile=True, **options)
-    flags = {"XLA_FLAGS": f"--xla_dump_to={tmp_path / 'xla'}"}
+    flags = {"XLA_FLAGS": f"{os.environ['XLA_FLAGS']} --xla_dump_to={tmp_path / 'xla'}"}
     finish(start_training(tmp_path, "--devices", "2", env=flags))
     assert_close(read_parameters(tmp_path / "model.003"), parameters(train(tmp_path / "plain", **options)), 1e-4)
     # In 15 batches of different lengths, each device compiles at most its count, its step and its update.
