@@ -248,7 +248,7 @@ def join_pieces(text: str, marks: str) -> str:
 
 
 def load_units(path: StrPath) -> Units:
-    def parse(kind: str, symbols: Sequence[str], **details: Any) -> Units:
+    def parse(kind: object = None, symbols: object = None, **details: Any) -> Units:
         if not isinstance(symbols, list) or not all(isinstance(symbol, str) for symbol in symbols):
             raise ValueError("the symbols must be a list of strings")
         try:

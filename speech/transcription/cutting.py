@@ -49,7 +49,7 @@ def find_pieces(
     frame = max(sample_rate // _FRAMES_PER_SECOND, 1)
     levels, total = _measure(blocks, frame)
     if total <= max_seconds * sample_rate:
-        return [] if _is_steady(levels) else [Piece(0, total, (0, total))]
+        return [] if _is_silent(levels) else [Piece(0, total, (0, total))]
     longest, usual = (int(seconds * sample_rate / frame) for seconds in (max_seconds, usual_seconds or max_seconds))
     is_speech, context = _find_speech(levels), round(context_seconds * sample_rate)
     loudness = np.mean([_around(levels, length).mean(axis=1) for length in _GAP_LENGTHS], axis=0)
@@ -63,7 +63,7 @@ def find_pieces(
     pieces = []
     for stretch in _without_long_pauses(is_speech):
         for first, last in _split(stretch, loudness, pauses, longest, usual):
-            if not _is_steady(levels[first:last]):
+            if not (_is_steady(levels[first:last]) and _is_in_pause((first + last) // 2, levels, is_speech)):
                 (start, heard_from), (end, heard_to) = place(first, -1), place(last, 1)
                 pieces.append(Piece(start, end, (heard_from, heard_to)))
     return pieces
@@ -96,9 +96,13 @@ def _around(values: Levels, length: int) -> Levels:
     return sliding_window_view(np.pad(values, length // 2, "reflect"), length)
 
 
-def _is_steady(levels: Levels) -> bool:
-    if len(levels) < 2 * _SHORTEST_PIECE:  # One word that was cut out tightly may be as even as noise.
+def _is_silent(levels: Levels) -> bool:
+    if len(levels) < 2 * _SHORTEST_PIECE:  # One word that was cut out tightly may be as steady as noise.
         return bool(np.all(levels < 10 * np.log10(2 * _DIGITAL_SILENCE)))
+    return _is_steady(levels)
+
+
+def _is_steady(levels: Levels) -> bool:
     return bool(np.ptp(_around(levels, _SYLLABLE).mean(axis=1)) < _ABOVE_NOISE)
 
 

@@ -3,7 +3,6 @@
 import copy
 import functools
 import os
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -11,17 +10,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dimflow.common.errors import ConfigError, InputError, raise_problems
+from dimflow.common.errors import ConfigError, InputError
 from dimflow.common.files import StrPath
-from dimflow.engine.runtime import start_tensorflow
 from dimflow.speech.audio import Samples, audio_array, stream_array, stream_audio
 from dimflow.speech.corpus import Utterance
-from dimflow.speech.decoding.forced_alignment import WordTime, time_words
-from dimflow.speech.decoding.search import GraphSearch, greedy_labels
+from dimflow.speech.decoding.forced_alignment import WordTime
 from dimflow.speech.features import Frames, Moments
 from dimflow.speech.transcription.cutting import Piece, find_pieces, take_spans
-from dimflow.speech.transcription.settings import GRAPH_FOLDER, UNITS_FILE, read_settings
-from dimflow.speech.units import load_units
+from dimflow.speech.transcription.decoder import Decoder
+from dimflow.speech.transcription.settings import read_settings
 
 Audio = StrPath | Utterance | ArrayLike
 _Features = Iterator[tuple[Piece, Frames]]
@@ -48,15 +45,8 @@ class Recognizer:
     def __init__(self, folder: StrPath) -> None:
         self._folder, self._settings = Path(folder), read_settings(folder)
         self._front_end = self._settings.front_end()
-        self._units = load_units(self._folder / UNITS_FILE)
-        self._graph_search = self._load_graph() if self._settings.search.kind == "graph" else None
+        self._decoder = Decoder(self._folder, self._settings.search, self._front_end.dim)
         self._speaker_mean: Frames | None = None
-        if "tensorflow" not in sys.modules:  # Otherwise the program has set it up as it wants.
-            start_tensorflow()
-        from dimflow.engine.saved_model import SavedNetwork
-
-        self._network = SavedNetwork(folder)
-        raise_problems(f"the model {folder}", [f"{folder}: {problem}" for problem in self._mismatches()])
 
     @property
     def sample_rate(self) -> int:
@@ -70,7 +60,7 @@ class Recognizer:
 
     @property
     def has_word_times(self) -> bool:
-        return self._network.has("ctc")
+        return self._decoder.has_word_times
 
     @property
     def subtracts_speaker_mean(self) -> bool:
@@ -100,7 +90,7 @@ class Recognizer:
             start, end, heard_from, heard_to = (offset + each / rate for each in (piece.start, piece.end, *piece.heard))
             overlaps, name = piece.heard != (piece.start, piece.end), f"{_name(audio)} at {start:.1f} s"
             frames = frames if mean is None else frames - mean
-            text, words = self._recognize(frames, heard_to - heard_from, word_times or overlaps, name)
+            text, words = self._decoder(frames, heard_to - heard_from, word_times=word_times or overlaps, name=name)
             words = [each._replace(start=heard_from + each.start, end=heard_from + each.end) for each in words]
             if overlaps:
                 start = seams.pop(piece.start, start)
@@ -153,43 +143,6 @@ class Recognizer:
                     yield piece, frames
 
         return pieces
-
-    def _recognize(self, frames: Frames, seconds: float, word_times: bool, name: str) -> tuple[str, list[WordTime]]:
-        search, units, posteriors, words = self._settings.search, self._units, None, None
-        if search.kind == "beam":
-            labels = self._network.best_labels(frames, name)
-        else:
-            posteriors = self._network.log_posteriors(frames, name)
-            if self._graph_search:
-                words, labels = self._graph_search.best_path(posteriors, search.scales)
-            else:
-                labels = greedy_labels(search.scales.frame_scores(posteriors, self._log_prior()))
-        text = units.decode(labels) if words is None else " ".join(words)
-        if not (word_times and text):
-            return text, []
-        labels, spans = (labels, units.word_spans(labels)) if words is None else units.spell(words, like=labels)
-        posteriors = self._network.log_posteriors(frames, name) if posteriors is None else posteriors
-        return text, time_words(posteriors, text.split(), labels, spans, seconds)
-
-    def _mismatches(self) -> Iterator[str]:
-        """The text files of a model can be edited, or mixed up with those of another."""
-        network, kind = self._network, self._settings.search.kind
-        if not network.has("search" if kind == "beam" else "ctc"):
-            yield f'the network was not exported for the search "{kind}"'
-        if (size := self._front_end.dim) != network.feature_size:
-            yield f"the features have {size} values a frame, but the network takes {network.feature_size}"
-        if network.has("ctc") and network.ctc_classes != len(self._units) + 1:
-            yield f"there are {len(self._units)} units and a blank, but the network has {network.ctc_classes} outputs"
-
-    def _log_prior(self) -> Frames | None:
-        prior = self._settings.search.log_prior
-        return None if prior is None else np.array(prior, np.float32)
-
-    def _load_graph(self) -> GraphSearch:
-        from dimflow.speech.decoding.graph import SearchGraph
-
-        search, graph = self._settings.search, SearchGraph.load(self._folder / GRAPH_FOLDER)
-        return GraphSearch(graph, self._log_prior(), beam=search.beam, max_active=search.max_active)
 
 
 def _words_within(words: Iterable[WordTime], start: float, end: float) -> list[WordTime]:

@@ -66,6 +66,9 @@ class Settings:
     def front_end(self) -> FrontEnd:
         options = dict(self.features)
         if choose("kind of features", options.pop("kind", None), {"log_mel": True, "returnn": False}):
+            for each in dataclasses.fields(LogMel):
+                if each.type in (int, float) and each.name in options:
+                    require_number(each.name, options[each.name], 0, whole=each.type is int)
             return LogMelFrontEnd.of(options)
         check_options(ReturnnFrontEnd, options)
         return ReturnnFrontEnd(**options)

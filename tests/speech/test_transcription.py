@@ -100,6 +100,12 @@ def test_steady_noise_never_reaches_the_network(seconds):
     assert find_pieces([noise(seconds, 0.1)], RATE, 2) == []
 
 
+def test_the_silence_that_is_cut_from_a_word_is_no_piece():
+    """A model of single words would hear one in it."""
+    [piece] = find_pieces([speak("low", pause=1.2)], RATE, 0.9)
+    assert piece.start / RATE < 0.6 and piece.end / RATE > 0.8
+
+
 def test_a_word_that_fills_its_clip_is_no_steady_noise(model):
     assert model.transcribe(speak("mid", pause=0)[:2400], RATE) == "mid"
 
@@ -225,6 +231,7 @@ def test_the_settings_may_be_edited(copy):
         (lambda content: content.update(format="layers-model"), "not a model that dimflow has exported"),
         (lambda content: content.pop("search"), "'search' is missing"),
         (lambda content: content.update(max_seconds="long"), "max_seconds must be a number"),
+        (lambda content: content["features"].update(step_seconds=None), "step_seconds must be a number"),
         (lambda content: content["features"].update(dither=1), 'newer dimflow: unknown option "dither"'),
         (lambda content: content["features"].update(num_bands=13), "13 values a frame, but the network takes 12"),
         (lambda content: content["search"].update(kind="beam"), 'not exported for the search "beam"'),
