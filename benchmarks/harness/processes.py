@@ -3,7 +3,6 @@
 import os
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -11,6 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 Lines = list[tuple[float, str]]  # each with the seconds from the launch until it arrived
+
+
+class Failed(SystemExit):
+    """A command has ended with an error."""
 
 
 @dataclass(frozen=True)
@@ -55,5 +58,5 @@ def watch(command: Sequence[str | Path], folder: Path, enough: Callable[[Lines],
     (folder / "log").write_text("".join(f"{at:8.2f} {text}\n" for at, text in [*lines, end]))
     if process.returncode and not stopped:
         ending = "\n".join(text for _, text in lines[-20:])
-        sys.exit(f"{' '.join(map(str, command))} ended with status {process.returncode}:\n{ending}")
+        raise Failed(f"{' '.join(map(str, command))} ended with status {process.returncode}:\n{ending}")
     return Transcript(lines, launched, seconds, usage.ru_maxrss / 1024)

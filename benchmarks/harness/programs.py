@@ -10,11 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import flops, readings
-from .processes import Lines, Transcript, watch
+from .processes import Failed, Lines, Transcript, watch
 
 BENCHMARKS = Path(__file__).parents[1]
 ENGINES = ("dimflow", "RETURNN", "PyTorch")
 TRAINING_FLOPS = {"conformer_ctc": flops.conformer_training, "blstm_ctc": flops.blstm_training}
+# It compiles its native code once on a machine, and now and then stops on labels of -1 that the file does not hold.
+RETURNN_REPEATS = 3
 BFLOAT16 = 'mixed_precision = "bfloat16"\n'
 FROM_AUDIO = """
 from dimflow.speech.augmentation import SpecAugment
@@ -111,6 +113,7 @@ class Program:
         self, setup: Setup, folder: Path, code: str, enough: Callable[[Lines], bool] = lambda _: False
     ) -> Transcript:
         def attempt() -> Transcript:
+            shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
             for each in setup.data.iterdir():
                 (folder / each.name).symlink_to(each)
@@ -118,11 +121,13 @@ class Program:
             (folder / "config.py").write_text("\n".join((config, code, self.changes)))
             return watch(self._command(setup), folder, enough)
 
-        run = attempt()
-        if readings.compiled_native_code(run.lines):  # RETURNN does that once on a machine, so it does not count.
-            shutil.rmtree(folder)
-            run = attempt()
-        return run
+        for _ in range(RETURNN_REPEATS if self.engine == "RETURNN" else 0):
+            try:
+                if not readings.compiled_native_code((run := attempt()).lines):
+                    return run
+            except Failed as failure:
+                print(f"{failure}\n{folder.name} is repeated", file=sys.stderr)
+        return attempt()
 
     def _command(self, setup: Setup) -> list[str | Path]:
         if self.engine == "RETURNN":
