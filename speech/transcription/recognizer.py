@@ -159,13 +159,9 @@ def _mean(features: _Features) -> Frames | None:
 
 
 def _name(audio: Audio) -> str:
-    return (
-        audio.audio
-        if isinstance(audio, Utterance)
-        else str(audio)
-        if isinstance(audio, str | os.PathLike)
-        else "the array"
-    )
+    if isinstance(audio, Utterance):
+        return audio.audio
+    return str(audio) if isinstance(audio, str | os.PathLike) else "the array"
 
 
 def _stream(audio: Audio, own_rate: float | None, rate: int) -> Iterator[Samples]:
