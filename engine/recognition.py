@@ -1,6 +1,5 @@
 """Running a trained model over a dataset."""
 
-import copy
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -73,7 +72,7 @@ def load_for_recognition(model: Model, checkpoint: str, *, search: bool) -> Blue
     """Give the model the parameters that its output needs, and no others."""
     blueprint = model.build(with_losses=False, search=search)
     model.variables = {name: model.variables[name] for name in blueprint.parameters}
-    stored = copy.copy(model)
+    stored = model.with_output("output")  # The checkpoint holds all that was trained, whichever layer is asked for.
     stored.variables = {
         name: each for name, each in model.variables.items() if not blueprint.parameters[name].preloaded
     }

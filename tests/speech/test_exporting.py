@@ -129,6 +129,13 @@ def test_a_beam_search_is_part_of_the_network(tmp_path, corpus, name, caplog):
         assert {each.id: " ".join(timed.word for timed in model.words(each)) for each in corpus} == expected
 
 
+@pytest.mark.slow
+def test_the_ctc_layer_of_an_attention_model_can_be_searched_alone(tmp_path):
+    config = CONFIG | {"network": SEARCHING_NETWORKS["attention dict"]}
+    write_model(tmp_path / "model", config, random_checkpoint(tmp_path, config), UNITS, SETTINGS, layer="ctc")
+    assert load_model(tmp_path / "model").has_word_times
+
+
 def test_tensorflow_alone_runs_the_network_on_a_batch(tmp_path):
     write_model(tmp_path / "model", CONFIG, write_checkpoint(tmp_path / "checkpoint"), UNITS, SETTINGS)
     frames = FEATURES(speak("mid low"))
