@@ -98,7 +98,11 @@ class Program:
         )
 
     def _launch(self, setup: Setup, folder: Path) -> Measurement:
-        run = self._run(setup, folder, readings.ANNOUNCE_TRAINING, lambda lines: bool(readings.first_step_end(lines)))
+        def has_stepped(lines: Lines) -> bool:
+            return bool(readings.first_step_end(lines))
+
+        self._run(setup, folder, readings.ANNOUNCE_TRAINING, has_stepped)  # This brings its libraries from the disk.
+        run = self._run(setup, folder, readings.ANNOUNCE_TRAINING, has_stepped)
         return Measurement(readings.first_step_end(run.lines))
 
     def _search(self, setup: Setup, folder: Path) -> Measurement:
