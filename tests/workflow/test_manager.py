@@ -55,6 +55,16 @@ def test_task_markers_alone_count_as_a_finished_job(setup):
     assert (setup.path / "alias/a/finished").exists()
 
 
+@pytest.mark.parametrize("module", ["config", "config.more.values", "values", "recipe.values", "project.values"])
+def test_an_edit_that_keeps_the_size_and_time_of_a_file_is_seen(setup, module):
+    name = {"config": "config/__init__", "values": "recipe/values", "project.values": "recipe/project/values"}
+    write_config(setup, f"import {module}; print('value', {module}.VALUE)")
+    for value in (1, 2):
+        file = setup.write(f"{name.get(module, module.replace('.', '/'))}.py", f"VALUE = {value}")
+        os.utime(file, (1e9, 1e9))
+        assert f"value {value}" in setup.sis("status", "config/", env={"PYTHONDONTWRITEBYTECODE": ""}).stderr
+
+
 def test_what_lies_behind_a_finished_job_is_not_run_again(setup):
     write_config(setup, "tk.register_output('b', Write('b', Write('a').add_alias('a').out).out)")
     setup.run()

@@ -7,11 +7,12 @@ from . import global_settings as gs
 from . import toolkit as tk
 from .job import Job
 from .job_path import Path
-from .loader import install_recipe_finder, load_settings
+from .loader import load_settings
+from .recipe_imports import install_recipe_finders
 from .task import Task
 from .toolkit import setup_path
 
 __all__ = ["Job", "Path", "Task", "gs", "setup_path", "tk"]
 
-install_recipe_finder()
+install_recipe_finders()
 load_settings()

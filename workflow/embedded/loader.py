@@ -1,14 +1,12 @@
-"""Finding and running the user's code: settings, recipes and configs."""
+"""Running the user's settings and configs."""
 
 from __future__ import annotations
 
 import ast
 import importlib
-import importlib.machinery
 import inspect
 import logging
 import os
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
@@ -39,28 +37,6 @@ def load_settings() -> None:
             if name == "SIS_IMPORT_PATHS" and isinstance(value, str):
                 value = value.split(":")
             setattr(gs, name.removeprefix("SIS_"), value)
-
-
-class _RecipeFinder:
-    """An entry of `IMPORT_PATHS` exposes the package of that name or, if it ends in a slash, all that lies in it."""
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        if path is not None:
-            return None
-        entries = [os.path.split(os.path.join(gs.BASE_DIR, entry)) for entry in gs.IMPORT_PATHS]
-        spec = importlib.machinery.PathFinder.find_spec(
-            name, [folder for folder, only in entries if only in ("", name)]
-        )
-        if spec is not None and spec.origin is None:
-            # A namespace package would look for its folders on sys.path again.
-            spec.submodule_search_locations = list(spec.submodule_search_locations or ())
-        return spec
-
-
-def install_recipe_finder() -> None:
-    sys.meta_path.append(_RecipeFinder())  # Last, so that installed packages win.
 
 
 class ConfigManager:
