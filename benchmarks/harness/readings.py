@@ -47,8 +47,9 @@ def reported_epochs(lines: Lines) -> list[float]:
 
 def returnn_epochs(lines: Lines) -> list[float]:
     """RETURNN prints whole seconds only, so these are the times between its lines around each epoch's training."""
-    starts = [at for at, text in lines if re.match(r"start epoch \d+ ", text)]
-    ends = [at for at, text in lines if re.match(r"train epoch \d+, finished after", text)]
+    # Its threads print into each other's lines, so only what one write holds is sure to stay together.
+    starts = [at for at, text in lines if "with learning rate" in text]
+    ends = [at for at, text in lines if re.search(r"train epoch \d+, finished after", text)]
     return [end - start for start, end in zip(starts, ends, strict=True)]
 
 

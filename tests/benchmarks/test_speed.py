@@ -34,6 +34,15 @@ def test_epochs_and_parameters_are_read_from_both_engines():
     assert readings.parameter_count(ours) == readings.parameter_count(theirs) == 2_039_576
 
 
+def test_an_epoch_is_found_where_two_threads_of_returnn_share_a_line():
+    lines = [
+        (2.0, "start Preloading cache from 0 to 512"),
+        (2.0, "epoch 1 with learning rate 0.0003 ..."),
+        (9.5, "loading file 1/1train epoch 1, finished after 35 steps, 0:00:07 elapsed (99.0% computing time)"),
+    ]
+    assert readings.returnn_epochs(lines) == [7.5]
+
+
 def test_the_launch_ends_when_the_second_update_begins():
     """dimflow also tries the function that prints, before it builds the network."""
     lines = [(3.0, "a step begins 0"), (6.0, "a step begins 0"), (7.0, "a step begins 1")]
