@@ -18,9 +18,18 @@ def check_relative_name(kind: str, name: str, *, may_be_empty: bool = False) -> 
     return name
 
 
+def check_folder(path: str) -> str:
+    """Refuse a path that neither is a folder nor can become one."""
+    if os.path.lexists(name := os.path.normpath(path)) and not os.path.isdir(name):
+        if os.path.islink(name):
+            raise ConfigError(f"{name} is a link to {os.readlink(name)}, which is no folder")
+        raise ConfigError(f"{name} is a file, where a folder is needed; move it")
+    return path
+
+
 def place_inside(folder: str, name: str) -> str:
     """The path of `name` in `folder`, with no link on the way that would lead into the folder of a job."""
-    path = folder
+    path = check_folder(folder)
     *parents, last = os.path.normpath(name).split("/")
     for parent in parents:
         path = f"{path}/{parent}"
@@ -29,6 +38,7 @@ def place_inside(folder: str, name: str) -> str:
         if os.path.islink(path):  # An earlier config left it.
             with contextlib.suppress(FileNotFoundError, IsADirectoryError):  # Another manager may be first.
                 os.unlink(path)
+        check_folder(path)
     return f"{path}/{last}"
 
 

@@ -13,6 +13,7 @@ from sisyphus.loader import config_manager
 
 from dimflow.common.errors import ConfigError, DimflowError
 from dimflow.workflow.dispatcher import Request
+from dimflow.workflow.links import check_folder
 from dimflow.workflow.liveness import is_alive
 from dimflow.workflow.manager import Manager, needed_jobs
 from dimflow.workflow.observer import JobStatus
@@ -28,6 +29,8 @@ def run_manager(arguments: Namespace) -> int:
     has_terminal = os.isatty(0) and os.isatty(1)
     if arguments.interactive and not has_terminal:
         raise ConfigError("-i asks before each submission, and so needs a terminal")
+    for folder in (gs.WORK_DIR, gs.OUTPUT_DIR):
+        check_folder(os.path.join(gs.BASE_DIR, folder))
     view = View(live=not arguments.interactive)
     if arguments.ui or arguments.fs:
         view.warning("--ui and --fs work only with upstream Sisyphus; see `sis status`, `sis graph` and --http")

@@ -114,6 +114,31 @@ def test_a_real_file_in_the_way_of_an_output_is_kept(setup):
     assert setup.read("output/a") == "mine"
 
 
+def test_a_file_named_log_fails_nothing(setup):
+    configure(setup, a="Write('a')", b="Write('b')")
+    setup.write("log", "mine")  # as after `sis manager > log`
+    said = setup.run().stderr
+    assert said.count("log/finished.log is not written") == 1 and "Traceback" not in said
+    assert (setup.read("output/a"), setup.read("output/b"), setup.read("log")) == ("a", "b", "mine")
+
+
+@pytest.mark.parametrize(("name", "status"), [("work", 1), ("output", 1), ("alias", 0)])
+def test_a_file_in_place_of_a_folder_is_named_and_kept(setup, name, status):
+    write_config(
+        setup, "out = Write('a').add_alias('a').out; tk.register_output('a', out); tk.register_report('r', [out])"
+    )
+    setup.write(name, "mine")
+    said = setup.run(status=status).stderr
+    assert f"{name} is a file" in said and "Traceback" not in said
+    assert setup.read(name) == "mine"
+
+
+def test_a_work_link_to_a_missing_folder_is_named(setup):
+    configure(setup, a="Write('a')")
+    (setup.path / "work").symlink_to("unmounted/work")
+    assert "work is a link to unmounted/work, which is no folder" in setup.run(status=1).stderr
+
+
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [

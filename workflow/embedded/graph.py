@@ -1,15 +1,17 @@
 """Targets: what the configs ask for. Only the jobs that a target needs are run."""
 
 import contextlib
+import functools
 import logging
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from dimflow.common.errors import ConfigError
 from dimflow.common.files import write_text
 from dimflow.common.graphs import dependency_order
-from dimflow.workflow.links import check_relative_name, link, place_inside
+from dimflow.workflow.links import check_folder, check_relative_name, link, place_inside
 
 from . import global_settings as gs
 from .job import Job
@@ -38,11 +40,22 @@ class OutputPath(OutputTarget):
         for prefix in self.path.creator._sis_alias_prefixes if self.path.creator else [""]:
             name = os.path.join(prefix, self.name)
             if link(os.path.join(gs.BASE_DIR, gs.OUTPUT_DIR), name, self.path.get_path()) and gs.FINISHED_LOG:
-                log = os.path.join(gs.BASE_DIR, gs.FINISHED_LOG)
-                os.makedirs(os.path.dirname(log), exist_ok=True)
-                with open(log, "a", encoding="utf-8") as file:
-                    now = time.strftime("%Y-%m-%d %H:%M:%S")
-                    print(f"{now}: Finished output: {gs.OUTPUT_DIR}/{name} (-> {self.path.rel_path()})", file=file)
+                _log_finished(f"{gs.OUTPUT_DIR}/{name} (-> {self.path.rel_path()})")
+
+
+def _log_finished(output: str) -> None:
+    log = os.path.join(gs.BASE_DIR, gs.FINISHED_LOG)
+    try:
+        os.makedirs(check_folder(os.path.dirname(log)), exist_ok=True)
+        with open(log, "a", encoding="utf-8") as file:
+            print(f"{time.strftime('%Y-%m-%d %H:%M:%S')}: Finished output: {output}", file=file)
+    except (ConfigError, OSError) as error:  # No result depends on this log.
+        _warn_once(f"{gs.FINISHED_LOG} is not written: {error}")
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    logging.warning("warning: %s", message)
 
 
 class OutputCall(OutputTarget):
