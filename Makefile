@@ -7,8 +7,9 @@ PACKAGES := cli common engine jobs recipe speech workflow
 test: venv
 	$(PYTEST) -m "not slow"
 
+# Left alone, xdist starts the files with the fewest tests last, and those hold the longest.
 test-slow: venv
-	$(PYTEST) -m slow
+	$(PYTEST) -m slow --no-loadscope-reorder
 
 lint: venv build/typing
 	$(BIN)/ruff check .
